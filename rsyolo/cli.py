@@ -1,0 +1,107 @@
+"""The `rsyolo` command, which `yolo` also runs for our models."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from rsyolo import __version__
+from rsyolo.arguments import parse_arguments
+from rsyolo.catalog import CFG, is_ours, newest_weights
+from rsyolo.errors import UserError, suggestion
+
+HELP = """\
+rsyolo finds oriented objects in satellite, aerial and drone imagery.
+
+  rsyolo demo       the whole job on painted scenes, with no download
+  rsyolo models     each model and scale, with its size
+  rsyolo train      model=rs-retina-obb-n.yaml data=dota.yaml [epochs=100] [cfg=RECIPE.yaml]
+  rsyolo val        [model=best.pt] [data=dota.yaml] [split=val]
+  rsyolo predict    [model=best.pt] source=harbour.tif [conf=0.25] [tile=1024] [overlap=200]
+  rsyolo export     [model=best.pt] format=onnx [dynamic=True]
+
+Options are key=value, as in Ultralytics. For our models, `yolo MODE ...` is the same command.
+With no model=, val, predict and export take the newest run's best.pt.\
+"""
+_MODEL_MODES = ("train", "val", "predict", "export", "track", "benchmark")
+_MODES = (*_MODEL_MODES, "demo", "models")
+_TASKS = ("obb", "detect", "segment", "classify", "pose")
+
+
+def _newest_model(project: str | None) -> Path:
+    from ultralytics.utils import LOGGER, SETTINGS
+
+    runs = Path(project) if project and Path(project).is_absolute() else Path(SETTINGS["runs_dir"])
+    newest = newest_weights(runs)
+    if not newest or not is_ours(newest):
+        raise UserError(f"Name a model with model=. The newest run under {runs} is not rsyolo's, or there is none.")
+    LOGGER.info(f"Using the newest run's model: {newest}")
+    return newest
+
+
+def _run_model(mode: str, options: dict[str, Any]) -> None:
+    from rsyolo.engine.model import YOLO
+    from rsyolo.engine.training import with_recipe
+
+    options = with_recipe(options)
+    name = options.pop("model", None)
+    if not name and isinstance(options.get("resume"), str):
+        name = options["resume"]
+    if not name and mode == "train":
+        raise UserError("Training needs a model, such as model=rs-retina-obb-n.yaml. `rsyolo models` lists them.")
+    model = YOLO(name or _newest_model(options.get("project")))
+    if mode == "predict":
+        for _ in model.predict(**{"save": True} | options | {"stream": True}):
+            pass
+    else:
+        getattr(model, mode)(**options)
+
+
+def _list_models() -> None:
+    from rsyolo.nn import build_network, load_spec
+    from rsyolo.nn.cost import parameter_count
+
+    for path in sorted((CFG / "models").glob("*.yaml")):
+        family = load_spec(path)
+        print(f"{path.name}: {family.about}")
+        for scale in family.scales:
+            count = parameter_count(build_network(family.model_copy(update={"scale": scale})))
+            default = "  (the default)" if scale == family.scale else ""
+            print(f"  {f'{path.stem}-{scale}.yaml':<32}{count / 1e6:5.1f} M parameters{default}")
+
+
+def run(arguments: list[str]) -> None:
+    """Run one command line. A mistake in it raises `UserError`."""
+    words, options = parse_arguments(arguments)
+    if not arguments or {"help", "-h"} & set(words):
+        return print(HELP)
+    if "version" in words:
+        return print(__version__)
+    mode = options.pop("mode", None) or next((word for word in words if word in _MODES), None)
+    if mode not in _MODES:
+        hint = suggestion(str(mode or next(iter(words), "")), _MODES)
+        raise UserError(f"Name a mode: train, val, predict, export, demo or models.{hint}")
+    for word in words:
+        if word != mode:
+            options |= {"task": word} if word in _TASKS else {word: True}
+    # Otherwise importing Ultralytics looks up public DNS names to learn whether it is online.
+    os.environ.setdefault("YOLO_OFFLINE", "true")
+    if mode == "demo":
+        from rsyolo.demo import run_demo
+
+        run_demo(options)
+    elif mode == "models":
+        _list_models()
+    else:
+        _run_model(mode, options)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        run(sys.argv[1:] if arguments is None else arguments)
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}." if error.filename else f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
