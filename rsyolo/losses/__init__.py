@@ -1,0 +1,11 @@
+"""What each error costs. Every loss gives one unreduced value per row, and the head normalises them.
+
+A class loss takes `(logits, targets)`. A box loss takes `(predicted, target, reference)` boxes, each (N, 5),
+where the reference is the anchor or RoI that the prediction started from.
+"""
+
+from rsyolo.losses.focal import Focal
+from rsyolo.losses.gaussian import GWD, KLD, KFIoU, SquareAngle
+from rsyolo.losses.offsets import SmoothL1
+
+__all__ = ["GWD", "KLD", "Focal", "KFIoU", "SmoothL1", "SquareAngle"]

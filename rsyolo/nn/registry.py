@@ -1,0 +1,38 @@
+"""The names that a model YAML may use. Nothing else can be reached from one."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from torch import nn
+from ultralytics.nn import modules as stock
+
+from rsyolo import assign, losses
+from rsyolo.errors import UserError, suggestion
+
+Factory = TypeVar("Factory", bound=Callable[..., Any])
+
+_STOCK_BLOCKS = "Conv DWConv GhostConv Focus Bottleneck C2f C3 C3k2 C2PSA SPP SPPF SCDown ADown Concat".split()  # noqa: SIM905
+_TORCH_LAYERS = ("Upsample", "MaxPool2d", "Identity")
+
+_REGISTRY: dict[str, Callable[..., Any]] = {
+    **{name: getattr(stock, name) for name in _STOCK_BLOCKS},
+    **{f"nn.{name}": getattr(nn, name) for name in _TORCH_LAYERS},
+    **{name: getattr(losses, name) for name in losses.__all__},
+    **{assigner.__name__: assigner for assigner in (assign.TSDA, assign.MaxIoU, assign.ATSS)},
+}
+
+
+def register(factory: Factory) -> Factory:
+    """A decorator that lets model YAMLs name a block, loss or assigner by its class's name."""
+    taken = _REGISTRY.get(factory.__name__)
+    if taken and taken.__module__ != factory.__module__:
+        raise ValueError(f'the name "{factory.__name__}" is already registered by {taken.__module__}')
+    _REGISTRY[factory.__name__] = factory
+    return factory
+
+
+def lookup(name: str) -> Callable[..., Any]:
+    if name not in _REGISTRY:
+        hint = suggestion(name, _REGISTRY) or " Name your own with rsyolo.nn.register before opening the model."
+        raise UserError(f'no module is called "{name}".{hint}')
+    return _REGISTRY[name]
