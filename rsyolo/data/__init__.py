@@ -1,0 +1,8 @@
+"""Reading a dataset where it lies, and making its batches."""
+
+from rsyolo.data.augment import Augmentation
+from rsyolo.data.dataset import Dataset, Picture, Split
+from rsyolo.data.loader import Batch, Batches
+from rsyolo.data.samples import Samples
+
+__all__ = ["Augmentation", "Batch", "Batches", "Dataset", "Picture", "Samples", "Split"]

@@ -1,0 +1,87 @@
+"""Putting part of a picture, and its objects, on the network's input with one warp."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import shapely
+import torch
+from torch import Tensor
+
+from rsyolo.boxes import canonical, from_corners, into_frame
+from rsyolo.imagery import PADDING, Image, Window
+from rsyolo.labels import REGION, Annotation
+
+# A cut object of which this share shows is still taught as an object.
+_RECOGNISABLE = 0.6
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The point `centre` of a picture goes to the middle of `cell`, and the (2, 2) `matrix` acts around it."""
+
+    cell: Window
+    centre: np.ndarray
+    matrix: np.ndarray
+
+    @property
+    def reach(self) -> np.ndarray:
+        """Half the width and height, in the picture, of what the cell shows."""
+        return np.abs(np.linalg.inv(self.matrix)) @ self.cell.size / 2
+
+    def apply(self, points: np.ndarray) -> np.ndarray:
+        """(..., 2) points of the picture as points of the input."""
+        cell = self.cell
+        return (points - self.centre) @ self.matrix.T + ((cell.left + cell.right) / 2, (cell.top + cell.bottom) / 2)
+
+
+def place_pixels(image: Image, placement: Placement) -> np.ndarray:
+    """The RGB pixels of the placement's cell."""
+    cell, limits = placement.cell, image.shape[::-1]
+    low = np.clip(np.floor(placement.centre - placement.reach) - 2, 0, np.subtract(limits, 1)).astype(int)
+    high = np.clip(np.ceil(placement.centre + placement.reach) + 2, low + 1, limits).astype(int)
+    window = Window(*low.tolist(), *high.tolist())
+    # Shrinking comes first, by averaging as in detection, because a warp would skip pixels.
+    pixels = image.read(window, min(abs(np.linalg.det(placement.matrix)) ** 0.5, 1))
+    linear = placement.matrix * np.divide(window.size, pixels.shape[1::-1])
+    # OpenCV puts whole coordinates at pixels' centres, and we at their corners.
+    shift = placement.apply(low) - (cell.left, cell.top) + linear.sum(1) / 2 - 0.5
+    return cv2.warpAffine(pixels, np.column_stack([linear, shift]), cell.size, borderValue=(PADDING,) * 3)
+
+
+def _visible_boxes(boxes: Tensor, parts: np.ndarray) -> Tensor:
+    """The boxes, at the angles of `boxes`, around the shapely geometries `parts`."""
+    points, owners = (torch.from_numpy(array) for array in shapely.get_coordinates(parts, return_index=True))
+    angle = boxes[:, 4]
+    local = torch.stack(into_frame(points[:, 0], points[:, 1], angle[owners]), 1)
+    low, high = (
+        torch.zeros_like(boxes[:, :2]).scatter_reduce(0, owners[:, None].expand(-1, 2), local, side, include_self=False)
+        for side in ("amin", "amax")
+    )
+    centre = torch.stack(into_frame(*((low + high) / 2).unbind(1), -angle), 1)
+    return torch.cat([centre, high - low, angle[:, None]], 1)
+
+
+def place_objects(objects: Annotation, placement: Placement, overlap: float) -> tuple[Tensor, Tensor]:
+    """The (N, 5) boxes and (N,) classes of everything that shows in the cell.
+
+    A cut object becomes the box of its visible part. That stays an object if most of it shows, or if it is as large
+    as the `overlap` of tiles, because then no tile need ever show more. Otherwise it becomes a region to ignore.
+    """
+    cell = placement.cell
+    start, end = (cell.left, cell.top), (cell.right, cell.bottom)
+    corners = placement.apply(objects.corners)
+    near = ((corners.max(1) > start) & (corners.min(1) < end)).all(1)
+    corners, classes = corners[near], torch.from_numpy(objects.classes[near])
+    boxes = from_corners(torch.from_numpy(corners))
+    shown = torch.ones_like(classes, dtype=torch.bool)
+    cut = torch.from_numpy(((corners.min(1) < start) | (corners.max(1) > end)).any(1))
+    if cut.any():
+        outlines = shapely.convex_hull(shapely.multipoints(corners[cut.numpy()]))
+        parts = shapely.clip_by_rect(outlines, *start, *end)
+        share = torch.from_numpy(shapely.area(parts) / shapely.area(outlines))
+        visible = _visible_boxes(boxes[cut], parts)
+        large = (visible[:, 2:4] >= 0.9 * boxes[cut, 2:4].clamp_max(overlap)).all(1)
+        classes[cut] = torch.where((share >= _RECOGNISABLE) | large, classes[cut], REGION)
+        boxes[cut], shown[cut] = canonical(visible), share > 0
+    return boxes[shown].float(), classes[shown]

@@ -1,0 +1,9 @@
+"""One module per label format, all to and from `Annotation`."""
+
+from rsyolo.labels.annotation import REGION, Annotation
+from rsyolo.labels.classes import ClassNames
+from rsyolo.labels.coco import read_coco
+from rsyolo.labels.dota import read_dota, read_dota_detections
+from rsyolo.labels.yolo import read_yolo
+
+__all__ = ["REGION", "Annotation", "ClassNames", "read_coco", "read_dota", "read_dota_detections", "read_yolo"]

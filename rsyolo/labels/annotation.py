@@ -1,0 +1,96 @@
+"""The objects of one picture, whatever format they came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from rsyolo.boxes import enclosing_box, from_corners, to_corners
+
+REGION = -1  # the class of a region that counts neither for nor against
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """Labels, or detections.
+
+    Attributes:
+        corners: (N, 4, 2) simple quadrilaterals in pixels, as they were drawn.
+        classes: (N,) indices into the class names, or `REGION`.
+        difficult: (N,) objects that are taught, but that scoring neither asks for nor holds against a detection.
+        scores: (N,) confidences. A label's is 1.
+    """
+
+    corners: np.ndarray
+    classes: np.ndarray
+    difficult: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        corners: Sequence | np.ndarray = (),
+        classes: Sequence[int] | np.ndarray = (),
+        difficult: Sequence[bool] | np.ndarray | None = None,
+        scores: Sequence[float] | np.ndarray | None = None,
+    ) -> "Annotation":
+        """From plain lists. Corners may be listed in any order."""
+        count = len(classes)
+        return cls(
+            _untangled(np.array(corners, np.float64).reshape(count, 4, 2)),
+            np.asarray(classes, np.int64),
+            np.zeros(count, bool) if difficult is None else np.asarray(difficult, bool),
+            np.ones(count) if scores is None else np.asarray(scores, np.float64),
+        )
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def __getitem__(self, rows: np.ndarray) -> "Annotation":
+        return Annotation(self.corners[rows], self.classes[rows], self.difficult[rows], self.scores[rows])
+
+    def areas(self) -> np.ndarray:
+        first, second, third, fourth = self.corners.transpose(1, 0, 2)
+        return np.abs(_cross(third - first, fourth - second)) / 2
+
+    def boxes(self) -> torch.Tensor:
+        """The (N, 5) minimum-area rectangles."""
+        return from_corners(torch.from_numpy(self.corners))
+
+    def as_rectangles(self) -> "Annotation":
+        return replace(self, corners=to_corners(self.boxes()).numpy())
+
+    def as_hulls(self) -> "Annotation":
+        hulls = np.concatenate([self.corners.min(1), self.corners.max(1)], 1)
+        return replace(self, corners=hulls[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2))
+
+
+def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+
+
+def _untangled(corners: np.ndarray) -> np.ndarray:
+    """`corners`, with those of each self-crossing quadrilateral put in order around its centre."""
+    edges = corners[:, [1, 2, 3, 0]] - corners
+    turns = np.sign(_cross(edges, edges[:, [1, 2, 3, 0]]))
+    # A simple quadrilateral turns the same way at three or four corners; a bow tie turns each way twice.
+    crossed = (turns.sum(1) == 0) & turns.all(1)
+    if crossed.any():
+        spokes = corners[crossed] - corners[crossed].mean(1, keepdims=True)
+        order = np.arctan2(spokes[..., 1], spokes[..., 0]).argsort(1)
+        corners[crossed] = np.take_along_axis(corners[crossed], order[..., None], 1)
+    return corners
+
+
+def hull_corners(left: float, top: float, right: float, bottom: float) -> list[float]:
+    return [left, top, right, top, right, bottom, left, bottom]
+
+
+def outline_corners(coordinates: Sequence[float]) -> list[float]:
+    """The eight coordinates that an outline `x1, y1, x2, ...` counts as: its own, or its minimum-area rectangle's."""
+    if len(coordinates) == 10 and coordinates[:2] == coordinates[8:]:
+        coordinates = coordinates[:8]  # a closed ring
+    if len(coordinates) == 8:
+        return list(coordinates)
+    return to_corners(enclosing_box(torch.tensor(coordinates, dtype=torch.float64).view(-1, 2))).flatten().tolist()
