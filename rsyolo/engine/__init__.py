@@ -1,0 +1,1 @@
+"""Training, validating, predicting and exporting, behind the `YOLO` class."""

@@ -1,0 +1,88 @@
+"""Checkpoints as plain data, which load with `torch.load(weights_only=True)`."""
+
+import pickle
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rsyolo import __version__
+from rsyolo.catalog import MARKER
+from rsyolo.errors import UserError
+from rsyolo.files import replacing, validated
+from rsyolo.imagery import Framing
+from rsyolo.nn import ModelSpec, Network, build_network
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Card:
+    """What detection needs to know about a network, besides how to run it.
+
+    Attributes:
+        multiple: The sides of the network's input must be multiples of this.
+        data: The name of the dataset YAML that it was trained on, without its folder.
+    """
+
+    names: list[str]
+    framing: Framing
+    oriented: bool = True
+    multiple: int = 32
+    data: str | None = None
+
+    @property
+    def task(self) -> str:
+        return "obb" if self.oriented else "detect"
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, content: dict[str, Any]) -> "Card":
+        return cls(**content | {"framing": Framing(**content["framing"])})
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A network and its card.
+
+    Attributes:
+        training: How it was trained and what it scored, for people to read.
+        resume: What an unfinished run needs in order to go on.
+    """
+
+    network: Network
+    card: Card
+    training: dict[str, Any] = field(default_factory=dict)
+    resume: dict[str, Any] | None = None
+
+    def save(self, path: Path) -> None:
+        content = {
+            MARKER: FORMAT,  # first, where `is_ours` looks for it
+            "rsyolo_version": __version__,
+            "model": self.network.spec.model_dump(mode="json"),
+            "card": self.card.as_dict(),
+            "training": self.training,
+            "weights": {key: value.cpu() for key, value in self.network.state_dict().items()},
+            "resume": self.resume,
+        }
+        with replacing(path) as partial, partial.open("wb") as file:
+            torch.save(content, file)
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        try:
+            content = torch.load(path, map_location="cpu", weights_only=True)
+            check_format(content[MARKER], path)
+            network = build_network(validated(ModelSpec, content["model"], path), str(path))
+            network.load_state_dict(content["weights"])
+            return cls(network.eval(), Card.from_dict(content["card"]), content["training"], content["resume"])
+        except (OSError, RuntimeError, KeyError, TypeError, pickle.UnpicklingError) as error:
+            raise UserError(f"{path}: this is not a whole rsyolo checkpoint ({str(error).splitlines()[0]}).") from error
+
+
+def check_format(version: int, path: Path) -> None:
+    if version != FORMAT:
+        raise UserError(f"{path} has format version {version}, and this rsyolo reads {FORMAT}. Upgrade rsyolo.")

@@ -1,0 +1,204 @@
+"""The `YOLO` class."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+import ultralytics
+from torch import nn
+from ultralytics.engine.results import Results
+from ultralytics.utils import LOGGER
+from ultralytics.utils.callbacks import get_default_callbacks
+
+from rsyolo.catalog import YAML_SUFFIXES, is_ours
+from rsyolo.data import Dataset
+from rsyolo.engine.checkpoint import Card, Checkpoint
+from rsyolo.engine.hardware import choose_device
+from rsyolo.engine.options import DetectOptions, ExportOptions, PredictOptions, ValOptions, parse_options
+from rsyolo.engine.predictor import Predictor
+from rsyolo.engine.runs import run_folder
+from rsyolo.engine.runtime import OnnxRuntime, Runtime, TorchRuntime
+from rsyolo.engine.start import load_pretrained
+from rsyolo.engine.stock import load_stock
+from rsyolo.engine.training import new_run, resumed_run, with_recipe
+from rsyolo.engine.validator import Validator, in_classes_of
+from rsyolo.errors import UserError
+from rsyolo.files import read_yaml
+from rsyolo.imagery import Framing
+from rsyolo.metrics import Scores
+from rsyolo.nn import Network, build_network, load_spec
+from rsyolo.nn.cost import flops, parameter_count
+
+
+class YOLO(ultralytics.YOLO):
+    """A model YAML, a checkpoint or an ONNX file of ours, or stock `obb` or `detect` weights to run and score.
+
+    Attributes:
+        model: The network, or for an ONNX file its path, as in stock.
+    """
+
+    def __init__(
+        self, model: str | os.PathLike[str] = "rs-retina-obb.yaml", task: str | None = None, verbose: bool = False
+    ) -> None:
+        nn.Module.__init__(self)
+        self.callbacks = get_default_callbacks()
+        self.overrides: dict[str, Any] = {}
+        self.trainer: Any = None
+        self.predictor: Predictor | None = None
+        self.metrics: Scores | None = None
+        self._open(Path(model).expanduser())
+        self._check_task(task)
+        if verbose:
+            self.info()
+
+    def _open(self, path: Path) -> None:
+        suffix = path.suffix.lower()
+        self._onnx: OnnxRuntime | None = None
+        self._trained = suffix not in YAML_SUFFIXES
+        self.model: Any
+        if not self._trained:
+            self.model = network = build_network(load_spec(path), str(path)).eval()
+            names = [str(index) for index in range(network.spec.nc)]
+            self.card = Card(names, Framing(640, 128, resize_up_to=1920), network.oriented, network.multiple)
+        elif is_ours(path) and suffix == ".onnx":
+            self._onnx = OnnxRuntime(path, choose_device("cpu"))
+            self.model, self.card = str(path), self._onnx.card
+        elif is_ours(path):
+            checkpoint = Checkpoint.load(path)
+            self.model, self.card = checkpoint.network, checkpoint.card
+        elif suffix == ".pt":
+            self.model, self.card = load_stock(path)
+        elif not path.exists():
+            raise UserError(f"{path}: no such file. A model is a .yaml, .pt or .onnx file.")
+        else:
+            raise UserError(f"{path}: this is not a model YAML, a checkpoint, or an ONNX file that rsyolo exported.")
+        self.task, self.model_name = self.card.task, str(path)
+        self.ckpt_path = str(path) if self._trained else None
+
+    def _check_task(self, task: str | None) -> None:
+        if task not in (None, self.task):
+            raise UserError(f"task={task} does not apply: the task of {self.model_name} is {self.task}.")
+
+    def _given(self, options: dict[str, Any]) -> dict[str, Any]:
+        given = self.overrides | with_recipe(options)
+        self._check_task(given.pop("task", None))
+        return {key: value for key, value in given.items() if key not in ("mode", "model")}
+
+    def _network(self, action: str) -> Network:
+        if not isinstance(self.model, Network):
+            hint = (
+                "the checkpoint that it came from" if self._onnx else "`yolo` or `ultralytics.YOLO` for stock weights"
+            )
+            raise UserError(f"rsyolo cannot {action} {self.model_name}. Use {hint}.")
+        return self.model
+
+    def _runtime(self, options: DetectOptions) -> Runtime:
+        device = choose_device(options.device)
+        if not self._trained:
+            LOGGER.warning(f"{self.model_name} has random weights, so it finds nothing until it is trained.")
+        if self._onnx:
+            if self._onnx.device != device:
+                self._onnx = OnnxRuntime(Path(self.model), device)
+            return self._onnx
+        # As in stock, a CPU computes in full precision whatever is asked.
+        half = (options.half or options.quantize in (16, "fp16")) and device.type != "cpu"
+        network = self.model.to(device, memory_format=torch.channels_last).eval()
+        return TorchRuntime(network, device, torch.float16 if half else torch.float32)
+
+    @property
+    def names(self) -> dict[int, str]:
+        return dict(enumerate(self.card.names))
+
+    def train(self, mode: bool | None = None, **options: Any) -> Any:
+        """Train, take the best checkpoint's weights, and give its `Scores`. docs/training.md has the options."""
+        if isinstance(mode, bool):  # as a part of a larger torch module
+            return self
+        network, given = self._network("train"), self._given(options)
+        if resume := given.get("resume"):
+            path = self.ckpt_path if resume is True else resume
+            if not path:
+                raise UserError(
+                    "resume needs the run's checkpoint: yolo train resume model=runs/obb/train/weights/last.pt"
+                )
+            self.trainer = resumed_run(Path(path), given, self.callbacks)
+        else:
+            self.trainer = new_run(network.spec, network if self._trained else None, given, self.callbacks)
+        self.metrics = self.trainer.train()
+        self._open(self.trainer.best)
+        return self.metrics
+
+    def val(self, **options: Any) -> Scores:
+        """Score whole scenes, and write `metrics.json`. `data` defaults to what the model was trained on."""
+        chosen = parse_options(ValOptions, self._given(options))
+        runtime, dataset = self._runtime(chosen), Dataset(chosen.data or self._own_data())
+        split = in_classes_of(self.card.names, dataset, dataset.labelled(chosen.split), chosen)
+        validator = Validator(split, self.card, chosen, chosen.batch, self.callbacks)
+        validator.say(split.describe())
+        self.metrics = validator(runtime)
+        validator.report(self.metrics, run_folder(chosen, self.task, "val"))
+        return self.metrics
+
+    def _own_data(self) -> str:
+        """A checkpoint holds only its dataset's name. The path is in the `args.yaml` of its run."""
+        if not self.card.data:
+            raise UserError("Validation needs a dataset, such as data=dota.yaml.")
+        record = Path(self.model_name).absolute().parent.parent / "args.yaml"
+        data = Path(str(read_yaml(record).get("data"))) if record.is_file() else Path()
+        return str(data) if data.name == self.card.data and data.is_file() else self.card.data
+
+    def predict(self, source: Any = None, stream: bool = False, **options: Any) -> list[Results] | Iterator[Results]:
+        """Detect in a picture of any size, or in many. With `stream`, results are made one at a time."""
+        chosen = parse_options(PredictOptions, self._given(options))
+        self.predictor = Predictor(self._runtime(chosen), self.card, chosen, self.callbacks)
+        results = self.predictor(source)
+        return results if stream else list(results)
+
+    def export(self, **options: Any) -> str:
+        """Write an ONNX file beside the checkpoint, or into `project/name` if either is given, and give its path."""
+        from rsyolo.engine.exporter import Exporter  # onnx is slow to load
+
+        chosen = parse_options(ExportOptions, self._given(options))
+        choose_device(chosen.device)
+        exporter, network = Exporter(chosen, self.callbacks), self._network("export")
+        path = Path(self.ckpt_path or Path(self.model_name).name).with_suffix(".onnx")
+        if chosen.project or chosen.name:
+            path = run_folder(chosen, self.task, "export") / path.name
+        return str(exporter(network, self.card, path))
+
+    def save(self, filename: str | os.PathLike[str] = "saved_model.pt") -> None:
+        Checkpoint(self._network("save"), self.card).save(Path(filename))
+
+    def load(self, weights: str | os.PathLike[str]) -> "YOLO":
+        """Take the matching layers of a checkpoint of ours or of stock's."""
+        LOGGER.info(load_pretrained(self._network("load weights into"), os.fspath(weights)))
+        self._trained = True
+        return self
+
+    def to(self, device: Any) -> "YOLO":
+        """Make `device` the default of every mode."""
+        self.overrides["device"] = chosen = choose_device(device)
+        if not self._onnx:
+            self.model.to(chosen)
+        return self
+
+    def info(self, detailed: bool = False, verbose: bool = True, imgsz: int = 640) -> tuple[int, int, int, float]:
+        """Layers, parameters, parameters that learn, and GFLOPs at `imgsz`."""
+        network = self._network("describe")
+        layers = sum(not any(module.children()) for module in network.modules())
+        count, cost = parameter_count(network), flops(network, imgsz) / 1e9
+        if verbose:
+            LOGGER.info(f"{self.model_name}: {layers} layers, {count:,} parameters, {cost:.1f} GFLOPs at {imgsz} px")
+        if detailed:
+            LOGGER.info(str(network))
+        return layers, count, sum(weight.numel() for weight in network.parameters() if weight.requires_grad), cost
+
+    def fuse(self, *args: Any, **options: Any) -> "YOLO":
+        """Nothing to do: export fuses layers by itself, and a checkpoint must keep them apart."""
+        return self
+
+    def _unavailable(self, *args: Any, **options: Any) -> Any:
+        raise UserError("rsyolo's models train, val, predict and export. They do not track, tune, embed or benchmark.")
+
+    track = tune = embed = benchmark = _unavailable

@@ -1,0 +1,167 @@
+"""The options of each mode. One that a mode does not have is refused by name, never ignored."""
+
+import os
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    StrictBool,
+    StrictInt,
+)
+from ultralytics.utils import DEFAULT_CFG_DICT
+
+from rsyolo.data.augment import Augmentation, Fraction
+from rsyolo.errors import UserError, suggestion
+from rsyolo.files import validated
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, int | float) else value
+
+
+def _square(value: Any) -> Any:
+    if isinstance(value, list | tuple) and len(set(value)) != 1:
+        raise ValueError("give one number, the side of a square")
+    return value[0] if isinstance(value, list | tuple) else value
+
+
+Side = Annotated[int, Field(ge=32, le=16384)]
+
+
+class Options(BaseModel):
+    """What every mode takes."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    device: Any = None
+    verbose: bool = True
+    imgsz: Annotated[Side, BeforeValidator(_square)] | None = None
+    tile: StrictBool | Side | None = None
+    overlap: NonNegativeInt | None = None
+    project: str | None = None
+    name: str | None = None
+    exist_ok: bool = False
+
+
+class DetectOptions(Options):
+    """What every mode that detects takes."""
+
+    conf: Fraction | None = None
+    iou: Fraction = 0.3
+    max_det: PositiveInt | None = None
+    agnostic_nms: bool = False
+    classes: Annotated[list[NonNegativeInt], BeforeValidator(_as_list)] | None = None
+    rect: bool = False
+    half: bool = False
+    quantize: Literal[16, 32, "fp16", "fp32"] | None = None
+
+
+class PredictOptions(DetectOptions):
+    batch: PositiveInt | None = None
+    save: bool = False
+    save_txt: bool = False
+    save_conf: bool = False
+    show_labels: bool | None = None
+    show_conf: bool = True
+    line_width: PositiveInt | None = None
+
+
+class DataOptions(DetectOptions):
+    """What the modes that read a dataset take."""
+
+    data: str | None = None
+    split: Literal["train", "val", "test"] = "val"
+    single_cls: bool = False
+    plots: bool = True
+    workers: NonNegativeInt = 8
+
+
+class ValOptions(DataOptions):
+    batch: PositiveInt | None = None
+
+
+class TrainOptions(DataOptions, Augmentation):
+    """docs/training.md describes them. None leaves the choice to the trainer."""
+
+    epochs: PositiveInt = 100
+    time: PositiveFloat | None = None
+    patience: NonNegativeInt = 100
+    batch: Annotated[StrictInt, Field(ge=1)] | Literal[-1] | Annotated[float, Field(gt=0, lt=1)] | None = None
+    nbs: PositiveInt | None = None
+    fraction: PositiveFloat = 1.0
+    zooms: Annotated[list[Annotated[float, Field(ge=0.05, le=8)]], BeforeValidator(_as_list), Field(min_length=1)] = [1]
+    cache: StrictBool | Literal["ram", "disk"] | None = None
+    seed: NonNegativeInt = 0
+    deterministic: bool = False
+    amp: StrictBool | Literal["fp16", "bf16", "fp32"] = True
+    val: bool = True
+    save: bool = True
+    save_period: int = -1
+    resume: StrictBool | str = False
+    pretrained: StrictBool | str = True
+
+    freeze: NonNegativeInt | list[NonNegativeInt] | None = None
+    freeze_stages: Annotated[int, Field(ge=0, le=4)] = 1
+    freeze_norm: bool = False
+    optimizer: Annotated[Literal["auto", "sgd", "adam", "adamw"], BeforeValidator(lambda name: str(name).lower())] = (
+        "auto"
+    )
+    lr0: PositiveFloat | None = None
+    backbone_lr: NonNegativeFloat | None = None
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    weight_decay: NonNegativeFloat | None = None
+    decay_all: bool = False
+    clip: PositiveFloat = 10
+    ema: bool = True
+    box: NonNegativeFloat | None = None
+    cls: NonNegativeFloat | None = None
+    angle: NonNegativeFloat | None = None
+
+    lrf: Fraction = 0.01
+    cos_lr: bool = False
+    lr_steps: Annotated[list[PositiveInt], BeforeValidator(_as_list)] | None = None
+    warmup_steps: NonNegativeInt | None = None
+    warmup_epochs: NonNegativeFloat | None = None
+    warmup_ratio: Fraction = 0.05
+
+
+class ExportOptions(Options):
+    format: str = "onnx"
+    batch: PositiveInt = 1
+    dynamic: bool = False
+    simplify: bool = True
+    opset: Annotated[int, Field(ge=18)] = 18
+
+
+_MODES: dict[type[Options], str] = {
+    TrainOptions: "train",
+    ValOptions: "val",
+    PredictOptions: "predict",
+    ExportOptions: "export",
+}
+Chosen = TypeVar("Chosen", bound=Options)
+
+
+def parse_options(kind: type[Chosen], given: dict[str, Any]) -> Chosen:
+    """The options of one mode. A stock option that it lacks may be given only to switch that feature off."""
+    known = {*DEFAULT_CFG_DICT, *(key for options in _MODES for key in options.model_fields)}
+    own = {}
+    for key, value in given.items():
+        if key in kind.model_fields:
+            if value is not None:
+                own[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
+        elif key not in known:
+            raise UserError(f'There is no option "{key}".{suggestion(key, kind.model_fields)}')
+        elif value:
+            raise UserError(f"{key}={value} does not apply when rsyolo runs {_MODES[kind]}. Leave it out.")
+    options = validated(kind, own, _MODES[kind])
+    if isinstance(options, TrainOptions) and options.rect:
+        raise UserError("rect=True does not apply when rsyolo runs train: mosaics already fill the input.")
+    return options

@@ -1,0 +1,31 @@
+"""What a training run writes for people to look at."""
+
+import csv
+import io
+from pathlib import Path
+
+from rsyolo.boxes import to_corners
+from rsyolo.data import Batch
+from rsyolo.engine.drawing import draw, save_picture, sheet
+from rsyolo.files import write_text
+from rsyolo.imagery import ArrayImage
+from rsyolo.labels import Annotation
+
+
+def write_history(path: Path, rows: list[dict[str, float]]) -> None:
+    """One line an epoch. An epoch that was not scored leaves those columns empty."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(max(rows, key=len)), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({key: f"{value:.6g}" for key, value in row.items()} for row in rows)
+    write_text(path, text.getvalue())
+
+
+def draw_batch(path: Path, batch: Batch, names: list[str]) -> None:
+    """The batch's first samples as the network sees them. Regions to ignore are grey."""
+    pictures = []
+    for index, pixels in enumerate(batch.pixels[:9]):
+        own = batch.targets[batch.targets.images == index]
+        objects = Annotation.of(to_corners(own.boxes).numpy(), own.classes.numpy())
+        pictures.append(draw(ArrayImage(pixels.numpy()), objects, names, labels=False))
+    save_picture(path, sheet(pictures))

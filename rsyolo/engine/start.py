@@ -1,0 +1,74 @@
+"""Which weights training starts from, and which of them it leaves alone."""
+
+from pathlib import Path
+
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from rsyolo.catalog import is_ours
+from rsyolo.engine.checkpoint import Checkpoint
+from rsyolo.engine.options import TrainOptions
+from rsyolo.engine.stock import load_stock
+from rsyolo.errors import UserError
+from rsyolo.nn import Network, Timm
+
+
+def _backbones(network: Network) -> list[Timm]:
+    return [layer for layer in network.model if isinstance(layer, Timm)]
+
+
+def transfer(network: Network, weights: dict[str, Tensor], origin: str) -> str:
+    """Copy the `weights` whose names and shapes match, and say how many did."""
+    own = network.state_dict()
+    # Anchors are the YAML's choice, not something learnt.
+    matching = {
+        key: value
+        for key, value in weights.items()
+        if key in own and own[key].shape == value.shape and not key.endswith(".shapes")
+    }
+    learnt = [key for key, _ in network.named_parameters()]
+    if not (count := sum(key in matching for key in learnt)):
+        raise UserError(f"{origin}: none of its layers match this model's.")
+    network.load_state_dict(matching, strict=False)
+    return f"Starting from {count} of {len(learnt)} weight tensors of {origin}"
+
+
+def load_pretrained(network: Network, pretrained: bool | str) -> str | None:
+    """Load what `pretrained=` asks for. Gives a line that says what that was, or None for random weights."""
+    backbones = _backbones(network)
+    file = Path(pretrained).expanduser() if isinstance(pretrained, str) else None
+    if file and file.suffix.lower() == ".pt":
+        source = Checkpoint.load(file).network if is_ours(file) else load_stock(file)[0].model
+        return transfer(network, source.state_dict(), str(file))
+    if file and not (file.is_file() and backbones):
+        raise UserError(f"pretrained={file}: expected a .pt checkpoint, or a file of a timm backbone's weights.")
+    if not pretrained or not backbones:
+        return None
+    for backbone in backbones:
+        try:
+            backbone.load_imagenet(str(file) if file else None)
+        except Exception as error:  # timm, the hub and the HTTP client each raise their own.
+            raise UserError(
+                f"The weights of {backbone.name} could not be {f'read from {file}' if file else 'downloaded'} "
+                f"({type(error).__name__}). Get model.safetensors from https://huggingface.co/timm/{backbone.name} "
+                "and pass pretrained=model.safetensors, or train from random weights with pretrained=False."
+            ) from error
+    return f"Starting from the ImageNet weights of {', '.join(backbone.name for backbone in backbones)}"
+
+
+def freeze(network: Network, options: TrainOptions) -> list[nn.Module]:
+    """Stop the gradients that `options` ask to, and give the layers that must stay in evaluation mode."""
+    rows = range(options.freeze) if isinstance(options.freeze, int) else options.freeze or []
+    if max(rows, default=0) >= len(network.model) or len(set(rows)) == len(network.model):
+        raise UserError(
+            f"freeze={options.freeze}: this model has {len(network.model)} layers, and its backbone is layer 0."
+        )
+    frozen: list[nn.Module] = [network.model[row] for row in rows]
+    for backbone in _backbones(network) if options.freeze_stages else ():
+        frozen += backbone.early_layers(options.freeze_stages)
+    for layer in frozen:
+        layer.requires_grad_(False)
+    if options.freeze_norm:
+        backbone_layers = network.model[: len(network.spec.backbone)].modules()
+        frozen += [layer for layer in backbone_layers if isinstance(layer, _BatchNorm)]
+    return frozen

@@ -1,0 +1,239 @@
+"""The training loop."""
+
+import math
+import os
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from torch import Tensor
+from ultralytics.utils import LOGGER, TQDM
+from ultralytics.utils.plotting import plot_results
+
+from rsyolo.data import Batches
+from rsyolo.engine.batch_size import fitting_batch
+from rsyolo.engine.checkpoint import Card, Checkpoint
+from rsyolo.engine.course import Course
+from rsyolo.engine.hardware import choose_device, core_count, training_precision
+from rsyolo.engine.learner import Learner
+from rsyolo.engine.options import TrainOptions
+from rsyolo.engine.records import draw_batch, write_history
+from rsyolo.engine.runs import Callbacks, Job
+from rsyolo.engine.runtime import TorchRuntime
+from rsyolo.engine.schedule import rate_factor
+from rsyolo.engine.start import freeze
+from rsyolo.engine.validator import Validator
+from rsyolo.files import write_text
+from rsyolo.metrics import Scores
+from rsyolo.nn import Network
+
+# These can hold paths, so they stay out of a finished checkpoint.
+_PRIVATE = {"data", "project", "name", "pretrained", "resume", "device"}
+
+
+@dataclass
+class Standing:
+    """How far a run has come.
+
+    Attributes:
+        epochs, seconds: Done so far.
+        history: The rows of results.csv.
+    """
+
+    epochs: int = 0
+    seconds: float = 0
+    best_fitness: float = -1
+    best_epoch: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)
+
+
+class Trainer(Job):
+    """Trains a network. The attributes that stock's callbacks read have stock's names.
+
+    Args:
+        resume: The state that an unfinished run saved, in which case `network` holds its averaged weights.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        course: Course,
+        card: Card,
+        options: TrainOptions,
+        folder: Path,
+        callbacks: Callbacks | None = None,
+        resume: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(options, callbacks)
+        self.card, self.save_dir, self.epochs = card, folder, options.epochs
+        self.last, self.best, self.csv = folder / "weights/last.pt", folder / "weights/best.pt", folder / "results.csv"
+        self.device = choose_device(options.device)
+        precision = training_precision(self.device, options.amp)
+        self.model = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.learner = Learner(network, freeze(network, options), options, self.device, precision)
+        self.optimizer, self.ema = self.learner.optimizer, self.learner.ema
+        self.standing = Standing(**resume["standing"]) if resume else Standing()
+        if resume:
+            self.learner.load_state_dict(resume["learner"])
+
+        samples, batch = course.samples(card, options), options.batch
+        if not isinstance(batch, int) or batch < 1:
+            batch = fitting_batch(network, card.framing.size, self.device, precision, len(samples), batch)
+        self.batch_size, self.accumulate = batch, max(round((options.nbs or batch) / batch), 1)
+        # On a CPU the network needs every core more than loading does.
+        workers = min(options.workers, core_count()) if self.device.type == "cuda" else 0
+        if "workers" in options.model_fields_set:
+            workers = options.workers
+        self.train_loader = Batches(samples, batch, options.seed, workers)
+        self.args = options.model_copy(
+            update={"batch": batch, "data": str(course.dataset.file), "device": str(self.device)}
+        )
+        # The card's framing already holds the typed sizes.
+        scoring = options.model_copy(update={"imgsz": None, "tile": None, "overlap": None})
+        self.validator = Validator(course.val, card, scoring, callbacks=callbacks)
+        self.data = {"names": dict(enumerate(card.names)), "nc": len(card.names)}
+        self.epoch, self.stop = self.standing.epochs, False
+        self.tloss: dict[str, Tensor] = {}
+        self.metrics: dict[str, float] = {}
+        self.fitness: float | None = None
+        self.say(f"{course.train.describe()}\n{course.val.describe()}")
+        self.say(
+            f"Training on {self.device} in {str(precision).removeprefix('torch.')}: {card.framing.describe()}, "
+            f"{len(samples):,} samples an epoch, batch {batch}\nLogging results to {folder}"
+        )
+
+    @property
+    def lr(self) -> dict[str, float]:
+        return {f"lr/pg{index}": group["lr"] for index, group in enumerate(self.optimizer.param_groups)}
+
+    @property
+    def best_fitness(self) -> float:
+        return self.standing.best_fitness
+
+    def label_loss_items(self, items: dict[str, Tensor], prefix: str = "train") -> dict[str, float]:
+        return {f"{prefix}/{name}": float(value) for name, value in items.items()}
+
+    def train(self) -> Scores:
+        """Train to the end, and give the scores of the best checkpoint."""
+        write_text(self.save_dir / "args.yaml", yaml.safe_dump(self.args.model_dump(mode="json"), allow_unicode=True))
+        was_deterministic = torch.are_deterministic_algorithms_enabled()
+        if self.args.deterministic:
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            torch.use_deterministic_algorithms(True, warn_only=True)
+        try:
+            for event in ("on_pretrain_routine_start", "on_pretrain_routine_end", "on_train_start"):
+                self.run_callbacks(event)
+            self._started = time.monotonic() - self.standing.seconds
+            while not self.stop:
+                self.epoch = self.standing.epochs
+                self._train_epoch()
+                self._end_epoch()
+            scores = self._finish()
+            self.run_callbacks("on_train_end")
+            return scores
+        except KeyboardInterrupt:
+            if self.last.exists() and not self.stop:
+                LOGGER.info(f'\nStopped. To go on from the last whole epoch: yolo train resume model="{self.last}"')
+            raise
+        finally:
+            torch.use_deterministic_algorithms(was_deterministic, warn_only=True)
+            self.run_callbacks("teardown")
+
+    def _progress(self, epochs_done: float) -> float:
+        """The share of the run that is done: of its `time` if it has one, and otherwise of its epochs."""
+        if self.args.time:
+            return min((time.monotonic() - self._started) / (self.args.time * 3600), 1)
+        return epochs_done / self.epochs
+
+    def _train_epoch(self) -> None:
+        self.run_callbacks("on_train_epoch_start")
+        self.learner.train_mode()
+        torch.manual_seed(self.args.seed * 1_000_003 + self.epoch)
+        count = len(self.train_loader)
+        if self.args.time and self.epoch:
+            self.epochs = max(math.ceil(self.epoch / self._progress(self.epoch)), self.epoch + 1)
+        mosaic = self.epoch < self.epochs - self.args.close_mosaic
+        bar = TQDM(self.train_loader.epoch(self.epoch, mosaic), total=count, disable=None if self.verbose else True)
+        self.tloss = {}
+        for index, batch in enumerate(bar):
+            self.run_callbacks("on_train_batch_start")
+            if self.args.plots and self.epoch == 0 and index < 3:
+                draw_batch(self.save_dir / f"train_batch{index}.jpg", batch, self.card.names)
+            first = index - index % self.accumulate
+            gathered = min(self.accumulate, count - first)
+            losses, measures = self.learner.backward(batch, 1 / gathered)
+            for name, value in ({f"{name}_loss": loss for name, loss in losses.items()} | measures).items():
+                self.tloss[name] = self.tloss.get(name, value).lerp(value, 1 / (index + 1))
+            if index + 1 == first + gathered:
+                progress = self._progress(self.epoch + first / count)
+                self.learner.step(
+                    rate_factor(self.args, self.learner.steps, math.ceil(count / self.accumulate), progress)
+                )
+                self.run_callbacks("optimizer_step")
+                self.stop |= progress >= 1
+            shown = "  ".join(f"{name.removesuffix('_loss')} {value:.3f}" for name, value in self.tloss.items())
+            bar.set_description(f"Epoch {self.epoch + 1}{'' if self.args.time else f'/{self.epochs}'}  {shown}")
+            self.run_callbacks("on_train_batch_end")
+            if self.stop:
+                break
+        bar.close()
+        self.learner.check_finite()
+        self.run_callbacks("on_train_epoch_end")
+
+    def _score(self, network: Network) -> Scores:
+        return self.validator(TorchRuntime(network, self.device))
+
+    def _end_epoch(self) -> None:
+        standing = self.standing
+        standing.epochs += 1
+        self.stop |= self._progress(standing.epochs) >= 1
+        improved = False
+        if self.args.val or self.stop:
+            scores = self._score(self.learner.averaged)
+            self.metrics = scores.results_dict
+            self.fitness = self.metrics.pop("fitness")
+            self.say("  ".join(f"{figure} {scores.mean(figure):.3f}" for figure in ("AP50", "AP75", "AP50-95")))
+            if improved := self.fitness >= standing.best_fitness:
+                standing.best_fitness, standing.best_epoch = self.fitness, standing.epochs
+            if 0 < self.args.patience <= standing.epochs - standing.best_epoch:
+                self.say(f"Stopping: the score has not risen for {self.args.patience} epochs (patience=).")
+                self.stop = True
+        standing.seconds = time.monotonic() - self._started
+        row = {"epoch": standing.epochs, "time": standing.seconds}
+        standing.history.append(row | self.label_loss_items(self.tloss) | self.metrics | self.lr)
+        write_history(self.csv, standing.history)
+
+        # best.pt goes first: a last.pt that records a best score must never be ahead of it.
+        if improved:
+            self._checkpoint().save(self.best)
+        if self.args.save or self.stop:
+            self._checkpoint(resumable=not self.stop).save(self.last)
+            if self.args.save_period > 0 and self.epoch % self.args.save_period == 0:
+                self._checkpoint().save(self.last.with_name(f"epoch{self.epoch}.pt"))
+            self.run_callbacks("on_model_save")
+        self.run_callbacks("on_fit_epoch_end")
+
+    def _checkpoint(self, resumable: bool = False) -> Checkpoint:
+        options = self.args.model_dump(mode="json", exclude=_PRIVATE)
+        training = {"epochs": self.standing.epochs, "metrics": self.metrics, "options": options}
+        resume = {
+            "options": self.args.model_dump(mode="json", exclude_unset=True),
+            "standing": asdict(self.standing),
+            "learner": self.learner.state_dict(),
+        }
+        return Checkpoint(self.learner.averaged, self.card, training, resume if resumable else None)
+
+    def _finish(self) -> Scores:
+        if not self.standing.best_epoch:  # A callback stopped the run before it was ever scored.
+            self._checkpoint().save(self.best)
+        scores = self.validator.metrics
+        if not scores or self.standing.best_epoch != self.standing.epochs:
+            scores = self._score(Checkpoint.load(self.best).network.to(self.device))
+        self.say(f"\n{self.standing.epochs} epochs took {self.standing.seconds / 60:.1f} minutes. Best: {self.best}")
+        self.validator.report(scores, self.save_dir)
+        if self.args.plots:
+            plot_results(self.csv)
+        return scores

@@ -1,0 +1,92 @@
+"""From what a user asked for to a trainer: a new run, or the rest of an unfinished one."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from ultralytics.utils import LOGGER, SETTINGS
+
+from rsyolo.catalog import find_config
+from rsyolo.engine.checkpoint import Checkpoint
+from rsyolo.engine.course import Course
+from rsyolo.engine.hardware import choose_device
+from rsyolo.engine.options import TrainOptions, parse_options
+from rsyolo.engine.runs import Callbacks, run_folder
+from rsyolo.engine.start import load_pretrained, transfer
+from rsyolo.engine.trainer import Trainer
+from rsyolo.errors import UserError
+from rsyolo.files import read_yaml
+from rsyolo.nn import ModelSpec, Network, build_network
+
+# What may differ when a run goes on, since none of it changes what is learnt.
+_CHANGEABLE = {"data", "device", "workers", "cache", "verbose", "plots", "save_period", "patience", "val", "batch"}
+
+
+def with_recipe(given: dict[str, Any]) -> dict[str, Any]:
+    """The options of the file that `cfg` names, under those that were given."""
+    recipe = read_yaml(find_config(given["cfg"], "recipes")) if given.get("cfg") else {}
+    return {key: value for key, value in (recipe | given).items() if key != "cfg"}
+
+
+def _with_loggers(callbacks: Callbacks) -> Callbacks:
+    """Of stock's integrations, TensorBoard, if it is switched on. The others can upload."""
+    if not SETTINGS.get("tensorboard"):
+        return callbacks
+    from ultralytics.utils.callbacks.tensorboard import callbacks as logger
+
+    # Its `on_train_start` only traces a graph of stock's networks.
+    added = {event: [*callbacks.get(event, []), call] for event, call in logger.items() if event != "on_train_start"}
+    return callbacks | added
+
+
+def new_run(spec: ModelSpec, weights: Network | None, given: dict[str, Any], callbacks: Callbacks) -> Trainer:
+    """A trainer for `spec`, which starts from `weights` if there are any and `pretrained` says nothing else."""
+    defaults = spec.resolve(spec.train)
+    imgsz = defaults.pop("imgsz", None)  # a default never counts as typed
+    options = parse_options(TrainOptions, defaults | given)
+    choose_device(options.device)
+    course = Course.read(options)
+
+    gains = {name: gain for name in ("box", "cls", "angle") if (gain := getattr(options, name)) is not None}
+    torch.manual_seed(options.seed)
+    network = build_network(spec.with_gains(gains).model_copy(update={"nc": len(course.names)}))
+    card = course.card(network, options, imgsz)
+    if weights and options.pretrained is True:
+        start: str | None = transfer(network, weights.state_dict(), "the checkpoint")
+    else:
+        start = load_pretrained(network, options.pretrained)
+    if not start:
+        options = options.model_copy(update={"freeze_stages": 0, "freeze_norm": False})
+    elif options.backbone_lr is None:
+        options = options.model_copy(update={"backbone_lr": 0.5})
+    if options.verbose:
+        LOGGER.info(start or "Starting from random weights, so no stage of the backbone is frozen")
+    return Trainer(network, course, card, options, run_folder(options, card.task, "train"), _with_loggers(callbacks))
+
+
+def resumed_run(path: Path, given: dict[str, Any], callbacks: Callbacks) -> Trainer:
+    """A trainer that goes on from the `last.pt` at `path`, in that run's folder."""
+    checkpoint = Checkpoint.load(path)
+    if not checkpoint.resume:
+        raise UserError(
+            f"{path} cannot be resumed: only an unfinished run's last.pt can. To fine-tune it, leave out resume."
+        )
+    saved = checkpoint.resume["options"]
+    before, options = parse_options(TrainOptions, saved), parse_options(TrainOptions, saved | given)
+    fixed = [
+        key
+        for key in given
+        if key not in {*_CHANGEABLE, "resume"} and getattr(before, key, None) != getattr(options, key, None)
+    ]
+    if fixed:
+        raise UserError(
+            f"{', '.join(fixed)} cannot change when a run is resumed. These can: {', '.join(sorted(_CHANGEABLE))}."
+        )
+    course = Course.read(options)
+    if course.names != checkpoint.card.names:
+        raise UserError(f"{course.dataset.file}: its classes are not those that {path} was training on.")
+    card = replace(checkpoint.card, data=course.dataset.file.name)
+    folder = path.absolute().parent
+    folder = folder.parent if folder.name == "weights" else folder
+    return Trainer(checkpoint.network, course, card, options, folder, _with_loggers(callbacks), checkpoint.resume)

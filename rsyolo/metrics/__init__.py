@@ -1,0 +1,6 @@
+"""Matching detections to labels by polygon IoU, and scoring them by the DOTA benchmark's rules."""
+
+from rsyolo.metrics.match import THRESHOLDS, Matches, match_scene
+from rsyolo.metrics.scores import Scores, score
+
+__all__ = ["THRESHOLDS", "Matches", "Scores", "match_scene", "score"]
