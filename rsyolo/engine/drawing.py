@@ -1,12 +1,12 @@
 """Pictures of boxes that stay readable when there are thousands."""
 
+import colorsys
 import math
 from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
-from ultralytics.utils.plotting import colors
 
 from rsyolo.files import replacing
 from rsyolo.imagery import Image
@@ -18,8 +18,11 @@ _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
 def _colour(index: int) -> tuple[int, int, int]:
-    # Stock's first colour is a dark blue that does not show on water or in shadow.
-    return (160, 160, 160) if index == REGION else colors((index + 1) % colors.n)
+    """Bright hues, a golden angle apart. Stock's palette has dark blues that do not show on water or in shadow."""
+    if index == REGION:
+        return 190, 190, 190
+    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb((0.15 + 0.382 * index) % 1, 0.8, 1))
+    return red, green, blue
 
 
 def _tag(canvas: np.ndarray, text: str, x: float, y: float, colour: tuple[int, int, int], size: float) -> int:

@@ -3,7 +3,16 @@
 from rsyolo.labels.annotation import REGION, Annotation
 from rsyolo.labels.classes import ClassNames
 from rsyolo.labels.coco import read_coco
-from rsyolo.labels.dota import read_dota, read_dota_detections
+from rsyolo.labels.dota import read_dota, read_dota_detections, write_dota
 from rsyolo.labels.yolo import read_yolo
 
-__all__ = ["REGION", "Annotation", "ClassNames", "read_coco", "read_dota", "read_dota_detections", "read_yolo"]
+__all__ = [
+    "REGION",
+    "Annotation",
+    "ClassNames",
+    "read_coco",
+    "read_dota",
+    "read_dota_detections",
+    "read_yolo",
+    "write_dota",
+]

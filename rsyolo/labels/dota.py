@@ -1,9 +1,11 @@
 """DOTA's label files, and the detection files that its benchmark takes."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from rsyolo.errors import UserError
+from rsyolo.files import write_text
 from rsyolo.labels.annotation import Annotation
 from rsyolo.labels.classes import ClassNames
 from rsyolo.labels.rows import is_number, numbers, rows
@@ -32,3 +34,13 @@ def read_dota_detections(folder: Path, classes: ClassNames) -> dict[str, Annotat
             score, *corners = numbers(fields[-9:], where)
             found[" ".join(fields[:-9])].append((corners, index, False, score))
     return {picture: Annotation.of(*zip(*entries, strict=True)) for picture, entries in found.items()}
+
+
+def write_dota(path: Path, objects: Annotation, names: Sequence[str]) -> None:
+    """A label file that `read_dota` reads back to a hundredth of a pixel. Regions to ignore are left out."""
+    objects = objects[objects.classes >= 0]
+    lines = [
+        " ".join([*(f"{value:.2f}" for value in corners.ravel()), "-".join(names[index].split()), str(int(difficult))])
+        for corners, index, difficult in zip(objects.corners, objects.classes, objects.difficult, strict=True)
+    ]
+    write_text(path, "".join(f"{line}\n" for line in lines))
