@@ -10,6 +10,7 @@ pytestmark = pytest.mark.slow
 
 # AP50 and AP75 on the bars.
 FLOORS = {"rs-retina-obb": (0.95, 0.80)}
+USUAL_FLOORS = (0.90, 0.60)
 
 
 @pytest.mark.parametrize("family", sorted(path.stem for path in (CFG / "models").glob("*.yaml")))
@@ -18,5 +19,5 @@ def test_rotated_bars_from_scratch(family, tmp_path):
     scores = YOLO(f"{family}-n.yaml").train(
         data=data, imgsz=192, epochs=20, batch=8, pretrained=False, project=tmp_path
     )
-    assert scores.mean("AP50") >= FLOORS[family][0]
-    assert scores.mean("AP75") >= FLOORS[family][1]
+    assert scores.mean("AP50") >= FLOORS.get(family, USUAL_FLOORS)[0]
+    assert scores.mean("AP75") >= FLOORS.get(family, USUAL_FLOORS)[1]

@@ -5,9 +5,10 @@ nc: 15 # training takes it from the dataset
 
 scale: m
 scales:
-  n: {backbone: resnet18.a1_in1k, width: 64, extra: 0, depth: 2}
-  m: {backbone: resnext50_32x4d.a1h_in1k, width: 256, extra: 2, depth: 4}
-  l: {backbone: resnext101_32x4d.gluon_in1k, width: 256, extra: 2, depth: 4} # the paper's
+  n: {backbone: resnet18.a1_in1k, width: 64, extra: 0, depth: 2, anchor: 3, angle: phases, balance: 0.5}
+  m: {backbone: resnext50_32x4d.a1h_in1k, width: 256, extra: 2, depth: 4, anchor: 3, angle: phases, balance: 0.5}
+  # The paper's network.
+  l: {backbone: resnext101_32x4d.gluon_in1k, width: 256, extra: 2, depth: 4, anchor: 4, angle: offset, balance: 0}
 
 # [from, repeats, module, args]
 backbone:
@@ -15,7 +16,7 @@ backbone:
 head:
   - [-1, 1, FIFN, [$width]] # or FPN, or PAN
   - [-1, 1, ExtraLevels, [$extra]]
-  - [-1, 1, RetinaHead, [$depth, {sizes: [4], ratios: [1], angles: [0]}]]
+  - [-1, 1, RetinaHead, [$depth, {sizes: [$anchor], ratios: [1], angles: [0], angle: $angle, balance: $balance}]]
 
 assigner: TSDA # or MaxIoU, or ATSS
 losses:

@@ -1,13 +1,21 @@
 """Anchors on a feature pyramid, and the few of them that lie near an object."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import torch
 from torch import Tensor
 
 from rsyolo.boxes import into_frame, to_hulls
 from rsyolo.boxes.ragged import expand
+
+
+def anchor_shapes(sizes: Sequence[float], ratios: Sequence[float], angles: Sequence[float] = (0,)) -> Tensor:
+    """(A, 3) width, height and radians of every combination of a size, a width-to-height ratio and degrees."""
+    return torch.tensor([[s * r**0.5, s / r**0.5, math.radians(a)] for s, r, a in product(sizes, ratios, angles)])
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,10 @@ class AnchorGrid:
     sizes: list[tuple[int, int]]
     strides: list[int]
     shapes: Tensor
+
+    @classmethod
+    def over(cls, maps: list[Tensor], strides: list[int], shapes: Tensor) -> "AnchorGrid":
+        return cls([(level.shape[2], level.shape[3]) for level in maps], strides, shapes.float())
 
     @cached_property
     def boxes(self) -> Tensor:

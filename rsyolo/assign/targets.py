@@ -7,6 +7,11 @@ import torch
 from torch import Tensor
 
 from rsyolo.assign.anchors import AnchorGrid
+from rsyolo.boxes import from_hulls, to_hulls
+from rsyolo.boxes.ragged import places
+
+# The label of an anchor or RoI is the row of its object, or one of these.
+BACKGROUND, IGNORED = -1, -2
 
 
 @dataclass(frozen=True)
@@ -32,8 +37,17 @@ class Targets:
     def to(self, device: torch.device) -> "Targets":
         return Targets(*(part.to(device, non_blocking=True) for part in (self.boxes, self.classes, self.images)))
 
-    def with_boxes(self, boxes: Tensor) -> "Targets":
-        return replace(self, boxes=boxes)
+    def as_hulls(self) -> "Targets":
+        """With each box replaced by its horizontal hull, at angle 0."""
+        return replace(self, boxes=from_hulls(to_hulls(self.boxes)))
+
+    def padded(self, batch: int) -> tuple[Tensor, Tensor]:
+        """The boxes as (batch, most in an image, 5), and a mask of the slots that hold one."""
+        slots = places(self.images)
+        boxes = self.boxes.new_ones(batch, int(slots.max()) + 1 if len(self) else 0, 5)
+        filled = torch.zeros_like(boxes[..., 0], dtype=torch.bool)
+        boxes[self.images, slots], filled[self.images, slots] = self.boxes, True
+        return boxes, filled
 
     def objects(self) -> "Targets":
         return self[self.classes >= 0]
@@ -55,6 +69,19 @@ class Assignment:
     anchors: Tensor
     objects: Tensor
     ignored: Tensor
+
+    def ignoring(self, grid: AnchorGrid, regions: Targets) -> "Assignment":
+        """With the anchors in `regions` ignored too."""
+        # Half a stride of margin reaches the nearest anchor even from a sliver that holds no centre.
+        rows, covered = grid.inside(regions.boxes, margin=0.5)
+        return replace(self, ignored=torch.cat([self.ignored, grid.in_batch(regions.images[rows], covered)]))
+
+    def labels(self, like: Tensor) -> Tensor:
+        """The label of every anchor, in the (batch, anchors) shape of `like`."""
+        labels = torch.full((like.numel(),), BACKGROUND, device=like.device)
+        labels[self.ignored] = IGNORED
+        labels[self.anchors] = self.objects
+        return labels.view(like.shape)
 
 
 Assigner = Callable[[AnchorGrid, Targets], Assignment]

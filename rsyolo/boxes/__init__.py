@@ -3,7 +3,7 @@
 A box is `(cx, cy, w, h, angle)` in pixels and radians, clockwise on screen. See docs/boxes.md.
 """
 
-from rsyolo.boxes.coder import decode, encode
+from rsyolo.boxes.coder import decode, encode, from_phases
 from rsyolo.boxes.convert import canonical, from_corners, from_hulls, into_frame, to_corners, to_hulls
 from rsyolo.boxes.iou import paired_intersection, paired_iou, rotated_iou
 from rsyolo.boxes.nms import rotated_nms
@@ -18,6 +18,7 @@ __all__ = [
     "encode",
     "from_corners",
     "from_hulls",
+    "from_phases",
     "into_frame",
     "paired_intersection",
     "paired_iou",

@@ -15,6 +15,7 @@ from torch.export import Dim
 from rsyolo import __version__
 from rsyolo.catalog import MARKER
 from rsyolo.engine.checkpoint import FORMAT, Card
+from rsyolo.engine.onnx_operators import TRANSLATIONS
 from rsyolo.engine.options import ExportOptions
 from rsyolo.engine.runs import Callbacks, Job
 from rsyolo.engine.runtime import CARD_KEY, OnnxRuntime, TorchRuntime
@@ -87,6 +88,7 @@ class Exporter(Job):
                 opset_version=options.opset,
                 dynamic_shapes=free,
                 optimize=options.simplify,
+                custom_translation_table=TRANSLATIONS,
                 verbose=False,
             )
         assert program is not None

@@ -51,7 +51,7 @@ class Standing:
 
 
 class Trainer(Job):
-    """Trains a network. The attributes that stock's callbacks read have stock's names.
+    """Trains a one-stage detector. The attributes that stock's callbacks read have stock's names.
 
     Args:
         resume: The state that an unfinished run saved, in which case `network` holds its averaged weights.
@@ -165,8 +165,7 @@ class Trainer(Job):
             first = index - index % self.accumulate
             gathered = min(self.accumulate, count - first)
             losses, measures = self.learner.backward(batch, 1 / gathered)
-            for name, value in ({f"{name}_loss": loss for name, loss in losses.items()} | measures).items():
-                self.tloss[name] = self.tloss.get(name, value).lerp(value, 1 / (index + 1))
+            self._record(index, losses, measures)
             if index + 1 == first + gathered:
                 progress = self._progress(self.epoch + first / count)
                 self.learner.step(
@@ -174,14 +173,23 @@ class Trainer(Job):
                 )
                 self.run_callbacks("optimizer_step")
                 self.stop |= progress >= 1
-            shown = "  ".join(f"{name.removesuffix('_loss')} {value:.3f}" for name, value in self.tloss.items())
-            bar.set_description(f"Epoch {self.epoch + 1}{'' if self.args.time else f'/{self.epochs}'}  {shown}")
+            bar.set_description(
+                f"Epoch {self.epoch + 1}{'' if self.args.time else f'/{self.epochs}'}  {self._status()}"
+            )
             self.run_callbacks("on_train_batch_end")
             if self.stop:
                 break
         bar.close()
         self.learner.check_finite()
         self.run_callbacks("on_train_epoch_end")
+
+    def _record(self, index: int, losses: dict[str, Tensor], measures: dict[str, Tensor]) -> None:
+        """Take the epoch's batch number `index` into the means that are logged."""
+        for name, loss in losses.items():
+            self.tloss[f"{name}_loss"] = self.tloss.get(f"{name}_loss", loss).lerp(loss, 1 / (index + 1))
+
+    def _status(self) -> str:
+        return "  ".join(f"{name.removesuffix('_loss')} {value:.3f}" for name, value in self.tloss.items())
 
     def _score(self, network: Network) -> Scores:
         return self.validator(TorchRuntime(network, self.device))

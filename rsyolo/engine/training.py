@@ -15,10 +15,12 @@ from rsyolo.engine.options import TrainOptions, parse_options
 from rsyolo.engine.runs import Callbacks, run_folder
 from rsyolo.engine.start import load_pretrained, transfer
 from rsyolo.engine.trainer import Trainer
+from rsyolo.engine.two_stage import TwoStageTrainer
 from rsyolo.errors import UserError
 from rsyolo.files import read_yaml
 from rsyolo.nn import ModelSpec, Network, build_network
 
+_TRAINERS: dict[str, type[Trainer]] = {"one-stage": Trainer, "two-stage": TwoStageTrainer}
 # What may differ when a run goes on, since none of it changes what is learnt.
 _CHANGEABLE = {"data", "device", "workers", "cache", "verbose", "plots", "save_period", "patience", "val", "batch"}
 
@@ -62,7 +64,9 @@ def new_run(spec: ModelSpec, weights: Network | None, given: dict[str, Any], cal
         options = options.model_copy(update={"backbone_lr": 0.5})
     if options.verbose:
         LOGGER.info(start or "Starting from random weights, so no stage of the backbone is frozen")
-    return Trainer(network, course, card, options, run_folder(options, card.task, "train"), _with_loggers(callbacks))
+    return _TRAINERS[spec.trainer](
+        network, course, card, options, run_folder(options, card.task, "train"), _with_loggers(callbacks)
+    )
 
 
 def resumed_run(path: Path, given: dict[str, Any], callbacks: Callbacks) -> Trainer:
@@ -89,4 +93,6 @@ def resumed_run(path: Path, given: dict[str, Any], callbacks: Callbacks) -> Trai
     card = replace(checkpoint.card, data=course.dataset.file.name)
     folder = path.absolute().parent
     folder = folder.parent if folder.name == "weights" else folder
-    return Trainer(checkpoint.network, course, card, options, folder, _with_loggers(callbacks), checkpoint.resume)
+    return _TRAINERS[checkpoint.network.spec.trainer](
+        checkpoint.network, course, card, options, folder, _with_loggers(callbacks), checkpoint.resume
+    )

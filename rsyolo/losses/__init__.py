@@ -4,8 +4,8 @@ A class loss takes `(logits, targets)`. A box loss takes `(predicted, target, re
 where the reference is the anchor or RoI that the prediction started from.
 """
 
-from rsyolo.losses.focal import Focal
+from rsyolo.losses.classes import BCE, CrossEntropy, Focal
 from rsyolo.losses.gaussian import GWD, KLD, KFIoU, SquareAngle
-from rsyolo.losses.offsets import SmoothL1
+from rsyolo.losses.offsets import BoundedIoU, SmoothL1
 
-__all__ = ["GWD", "KLD", "Focal", "KFIoU", "SmoothL1", "SquareAngle"]
+__all__ = ["BCE", "GWD", "KLD", "BoundedIoU", "CrossEntropy", "Focal", "KFIoU", "SmoothL1", "SquareAngle"]

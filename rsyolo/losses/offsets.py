@@ -23,3 +23,15 @@ class SmoothL1:
         given = torch.cat([shift, (predicted[:, 2:4] / reference[:, 2:4]).log(), (predicted - reference)[:, 4:]], 1)
         error = (given - encode(target, reference)) / given.new_tensor(self.deviations)
         return smooth_l1_loss(error, torch.zeros_like(error), reduction="none", beta=self.beta).sum(1)
+
+
+@dataclass(frozen=True)
+class BoundedIoU:
+    """For width and height apart, Smooth L1 on 1 minus the best IoU that the other errors would allow."""
+
+    beta: float = 0.2
+
+    def __call__(self, predicted: Tensor, target: Tensor, reference: Tensor) -> Tensor:
+        ratio = predicted[:, 2:4] / target[:, 2:4]
+        bound = torch.minimum(ratio, 1 / ratio)
+        return smooth_l1_loss(bound, torch.ones_like(bound), reduction="none", beta=self.beta).sum(1)

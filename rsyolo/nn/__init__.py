@@ -2,20 +2,30 @@
 
 from rsyolo.nn.backbones import Timm
 from rsyolo.nn.builder import build_network
-from rsyolo.nn.necks import FIFN, FPN, PAN, ExtraLevels
+from rsyolo.nn.deform import DeformConv
+from rsyolo.nn.guided import GuidedRPN
+from rsyolo.nn.necks import FIFN, FPN, HRFPN, PAN, ExtraLevels
 from rsyolo.nn.network import Network, Stage
 from rsyolo.nn.registry import register
 from rsyolo.nn.retina import RetinaHead
+from rsyolo.nn.roi_heads import RoILearner, RotatedHead
+from rsyolo.nn.rpn import RPN
 from rsyolo.nn.spec import ModelSpec, load_spec
 
 __all__ = [
     "FIFN",
     "FPN",
+    "HRFPN",
     "PAN",
+    "RPN",
+    "DeformConv",
     "ExtraLevels",
+    "GuidedRPN",
     "ModelSpec",
     "Network",
     "RetinaHead",
+    "RoILearner",
+    "RotatedHead",
     "Stage",
     "Timm",
     "build_network",

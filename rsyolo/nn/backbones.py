@@ -18,12 +18,13 @@ class Timm(nn.Module):
     Args:
         name: The network and its weights, such as `resnet18.a1_in1k`.
         levels: The strides of the maps to give.
+        blocks: For a shallower HRNet: keep one module of each stage, and this many blocks in each branch.
     """
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, c1: int, name: str, levels: Sequence[int] = (8, 16, 32)) -> None:
+    def __init__(self, c1: int, name: str, levels: Sequence[int] = (8, 16, 32), blocks: int | None = None) -> None:
         super().__init__()
         # timm also takes `hf-hub:` and `local-dir:` names, which would make opening a checkpoint fetch files.
         if ":" in name or not timm.is_model(name):
@@ -33,6 +34,14 @@ class Timm(nn.Module):
         if name.startswith("hrnet"):
             self._options["feature_location"] = ""  # its branches themselves, not its classifier's widened copies
         self.body = timm.create_model(name, **self._options)
+        if blocks:
+            if not name.startswith("hrnet"):
+                raise UserError("`blocks` applies only to an HRNet.")
+            for stage in (self.body.stage2, self.body.stage3, self.body.stage4):
+                del stage[1:]
+                for branch in stage[0].branches:
+                    del branch[blocks:]
+            del self.body.layer1[blocks:]
         strides = self.body.feature_info.reduction()
         if not set(levels) <= set(strides):
             raise UserError(f"{name} has maps at strides {strides}, not {list(levels)}.")
@@ -48,7 +57,8 @@ class Timm(nn.Module):
         """Take the ImageNet weights from `file`, or else from Hugging Face's cache or hub."""
         overlay = {"file": file} if file else None
         source = timm.create_model(self.name, pretrained=True, pretrained_cfg_overlay=overlay, **self._options)
-        self.body.load_state_dict(source.state_dict())
+        weights = source.state_dict()
+        self.body.load_state_dict({key: weights[key] for key in self.body.state_dict()})
 
     def early_layers(self, stages: int) -> list[nn.Module]:
         """The stem and the first `stages` stages: every layer up to the map at stride `2 ** (stages + 1)`."""

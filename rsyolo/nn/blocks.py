@@ -1,5 +1,7 @@
 """Small pieces that necks and heads share."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
@@ -18,3 +20,17 @@ def resize_to(features: Tensor, like: Tensor) -> Tensor:
 def per_anchor(maps: list[Tensor], width: int) -> Tensor:
     """(batch, anchors * width, H, W) maps as (batch, all anchors, width) floats, in an `AnchorGrid`'s order."""
     return torch.cat([level.permute(0, 2, 3, 1).reshape(level.shape[0], -1, width) for level in maps], 1).float()
+
+
+def output_layer(c1: int, c2: int, kernel: int = 3, prior: float = 0.5) -> nn.Conv2d:
+    """A convolution whose outputs all start near the logit of `prior`, which by default is 0."""
+    layer = nn.Conv2d(c1, c2, kernel, padding=kernel // 2)
+    nn.init.normal_(layer.weight, std=0.002)
+    nn.init.constant_(layer.get_parameter("bias"), math.log(prior / (1 - prior)))
+    return layer
+
+
+def common_width(channels: list[int]) -> int:
+    if len(set(channels)) != 1:
+        raise ValueError(f"its maps must have one width, not {channels}. Put a neck before it.")
+    return channels[0]

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from rsyolo.errors import UserError
 from rsyolo.nn.network import Network, Stage, gather
 from rsyolo.nn.registry import lookup
+from rsyolo.nn.rpn import RPN
 from rsyolo.nn.spec import Choice, ModelSpec, Row, as_mapping
 
 _PROBE = 128
@@ -97,7 +98,9 @@ def build_network(spec: ModelSpec, origin: str = "the model") -> Network:
                 outputs.append(layers[-1].eval()(inputs))
         except (UserError, TypeError, ValueError, IndexError, RuntimeError) as error:
             raise UserError(f"{origin}, layer {index} ({row[2]}): {error}") from error
-    if not isinstance(layers[-1], Stage):
+    if not isinstance(layers[-1], Stage) or not isinstance(outputs[-1], Tensor):
         raise UserError(f"{origin}: the last layer must be a head, such as RetinaHead.")
+    if (spec.trainer == "two-stage") != any(isinstance(layer, RPN) for layer in layers):
+        raise UserError(f"{origin}: a model needs the line `trainer: two-stage` if, and only if, it has an RPN.")
     # Levels coarser than 32 come from strided convolutions, which take any size.
     return Network(spec, layers, multiple=32).train()

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d, interpolate
 
 from rsyolo.nn.blocks import conv_norm, resize_to
 from rsyolo.nn.registry import register
@@ -83,14 +84,43 @@ class PAN(FPN):
 
 
 @register
-class ExtraLevels(nn.Module):
-    """The maps, followed by `count` more, each made from the one before at twice its stride."""
+class HRFPN(nn.Module):
+    """HRNet's pyramid: every branch is resized to the finest and joined, and that is pooled into the levels."""
 
-    def __init__(self, channels: list[int], count: int = 2) -> None:
+    def __init__(self, channels: list[int], width: int = 256) -> None:
         super().__init__()
-        self.shrink = nn.ModuleList(nn.Conv2d(channels[-1], channels[-1], 3, 2, 1) for _ in range(count))
+        self.project = nn.ModuleList(nn.Conv2d(c, width, 1, bias=False) for c in channels)
+        self.norm = nn.BatchNorm2d(width)
+        self.smooth = nn.ModuleList(conv_norm(width, width, act=False) for _ in channels)
+
+    def forward(self, maps: list[Tensor]) -> list[Tensor]:
+        # A 1x1 convolution of the joined branches is the sum of one on each, and costs less before the resizing.
+        joined, *coarser = (project(level) for project, level in zip(self.project, maps, strict=True))
+        for level in coarser:
+            joined = joined + interpolate(level, size=joined.shape[2:], mode="bilinear")
+        levels = [self.norm(joined)]
+        for _ in coarser:
+            levels.append(avg_pool2d(levels[-1], 2))
+        return [smooth(level) for smooth, level in zip(self.smooth, levels, strict=True)]
+
+
+@register
+class ExtraLevels(nn.Module):
+    """The maps, followed by `count` more, each made from the one before at twice its stride.
+
+    Args:
+        learnt: Use a 3x3 convolution. Without it, a level takes every second cell of the one before.
+    """
+
+    def __init__(self, channels: list[int], count: int = 2, learnt: bool = True) -> None:
+        super().__init__()
+        width = channels[-1]
+        self.shrink = nn.ModuleList(
+            nn.Sequential(nn.ReLU(), nn.Conv2d(width, width, 3, 2, 1)) if learnt else nn.MaxPool2d(1, 2)
+            for _ in range(count)
+        )
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         for shrink in self.shrink:
-            maps = [*maps, shrink(maps[-1].relu())]
+            maps = [*maps, shrink(maps[-1])]
         return maps

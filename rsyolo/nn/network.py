@@ -1,13 +1,24 @@
 """The contract that every detector keeps."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from rsyolo.assign import Targets
 from rsyolo.nn.spec import ModelSpec
+
+Losses = dict[str, Callable[..., Tensor]]
+Part = TypeVar("Part")
+
+
+def require(given: dict[str, Part], key: str, *names: str) -> list[Part]:
+    """The entries `names` of what the YAML has under `key`."""
+    if missing := [name for name in names if not isinstance(given, dict) or name not in given]:
+        raise ValueError(f"`{key}` needs an entry called {' and one called '.join(missing)}.")
+    return [given[name] for name in names]
 
 
 @dataclass(frozen=True)
@@ -16,7 +27,7 @@ class Lesson:
 
     Attributes:
         losses: Weighted scalars by name. Their sum is minimised.
-        measures: Scalars that are only logged.
+        measures: What a trainer may log, such as whether each object was `proposed`.
     """
 
     losses: dict[str, Tensor] = field(default_factory=dict)
@@ -74,6 +85,6 @@ class Network(nn.Module):
         return outputs[-1] if targets is None else lesson
 
 
-def candidates(boxes: Tensor, scores: Tensor) -> Tensor:
+def candidates(boxes: Tensor, scores: Tensor, oriented: bool = True) -> Tensor:
     """(batch, N, 5) boxes and (batch, N, classes) scores in the layout that `Network.forward` gives."""
-    return torch.cat([boxes[..., :4], scores, boxes[..., 4:]], -1).transpose(1, 2)
+    return torch.cat([boxes[..., :4], scores, *([boxes[..., 4:]] if oriented else [])], -1).transpose(1, 2)

@@ -1,25 +1,21 @@
-"""RetinaNet's head, with five box outputs per anchor."""
+"""RetinaNet's head, for oriented or horizontal boxes."""
 
-import math
-from collections.abc import Callable, Sequence
-from itertools import product
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
-from rsyolo.assign import AnchorGrid, Assigner, Targets
-from rsyolo.boxes import decode
-from rsyolo.nn.blocks import per_anchor
-from rsyolo.nn.network import Lesson, Stage, candidates
+from rsyolo.assign import IGNORED, AnchorGrid, Assigner, Targets
+from rsyolo.assign.anchors import anchor_shapes
+from rsyolo.boxes import decode, from_phases
+from rsyolo.nn.blocks import common_width, output_layer, per_anchor
+from rsyolo.nn.network import Lesson, Losses, Stage, candidates, require
 from rsyolo.nn.registry import register
 
 # Under the lowest confidence that validation keeps, so that an untrained head does not flood it.
 _PRIOR = 0.005
-
-
-def anchor_shapes(sizes: Sequence[float], ratios: Sequence[float], angles: Sequence[float] = (0,)) -> Tensor:
-    """(A, 3) width, height and radians of every combination of a size, a width-to-height ratio and degrees."""
-    return torch.tensor([[s * r**0.5, s / r**0.5, math.radians(a)] for s, r, a in product(sizes, ratios, angles)])
+_BOX_OUTPUTS = {"none": 4, "offset": 5, "phases": 7}
 
 
 class Subnet(nn.Module):
@@ -28,14 +24,11 @@ class Subnet(nn.Module):
     GroupNorm would make an object's score depend on what else is in its tile.
     """
 
-    def __init__(self, width: int, levels: int, depth: int, outputs: int, bias: float = 0) -> None:
+    def __init__(self, width: int, levels: int, depth: int, outputs: int, prior: float = 0.5) -> None:
         super().__init__()
         self.convs = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1, bias=False) for _ in range(depth))
         self.norms = nn.ModuleList(nn.BatchNorm2d(width) for _ in range(levels * depth))
-        self.output = nn.Conv2d(width, outputs, 3, padding=1)
-        with torch.no_grad():
-            self.output.weight.normal_(std=0.002)
-            nn.init.constant_(self.output.get_parameter("bias"), bias)
+        self.output = output_layer(width, outputs, prior=prior)
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         norms, results = iter(self.norms), []
@@ -53,6 +46,9 @@ class RetinaHead(Stage):
     Args:
         depth: Convolutions in each subnet.
         sizes, ratios, angles: The anchors of a cell: sides in strides, width over height, and degrees.
+        angle: "offset" is one output, as in the paper. "phases" has no seam (see `from_phases`). With "none", boxes
+            are horizontal.
+        balance: An object's K anchors each weigh `K ** -balance`, so that large objects do not drown small ones.
     """
 
     shapes: Tensor
@@ -63,51 +59,55 @@ class RetinaHead(Stage):
         strides: list[int],
         nc: int,
         assigner: Assigner,
-        losses: dict[str, Callable[..., Tensor]],
+        losses: Losses,
         depth: int = 4,
         sizes: Sequence[float] = (4,),
         ratios: Sequence[float] = (1,),
         angles: Sequence[float] = (0,),
+        angle: str = "offset",
+        balance: float = 0,
     ) -> None:
         super().__init__()
-        if len(set(channels)) != 1:
-            raise ValueError(f"its maps must have one width, not {channels}. Put a neck before it.")
-        if "cls" not in losses or len(losses) < 2:
-            raise ValueError("`losses` needs `cls` and at least one box loss.")
+        require(losses, "losses", "cls", "box")
+        if angle not in _BOX_OUTPUTS:
+            raise ValueError(f"angle must be one of {', '.join(_BOX_OUTPUTS)}.")
+        width, self.outputs, self.oriented = common_width(channels), _BOX_OUTPUTS[angle], angle != "none"
+        self.balance = balance
         self.strides, self.nc, self.assigner, self.losses = strides, nc, assigner, losses
         self.register_buffer("shapes", anchor_shapes(sizes, ratios, angles))
         count = len(self.shapes)
-        self.classify = Subnet(channels[0], len(strides), depth, count * nc, math.log(_PRIOR / (1 - _PRIOR)))
-        self.regress = Subnet(channels[0], len(strides), depth, count * 5)
+        self.classify = Subnet(width, len(strides), depth, count * nc, _PRIOR)
+        self.regress = Subnet(width, len(strides), depth, count * self.outputs)
 
     def _predict(self, maps: list[Tensor]) -> tuple[AnchorGrid, Tensor, Tensor]:
-        grid = AnchorGrid([(level.shape[2], level.shape[3]) for level in maps], self.strides, self.shapes.float())
-        return grid, per_anchor(self.classify(maps), self.nc), per_anchor(self.regress(maps), 5)
+        grid = AnchorGrid.over(maps, self.strides, self.shapes)
+        return grid, per_anchor(self.classify(maps), self.nc), per_anchor(self.regress(maps), self.outputs)
+
+    def _boxes(self, outputs: Tensor, anchors: Tensor) -> Tensor:
+        return decode(from_phases(outputs) if self.outputs == 7 else pad(outputs, (0, 5 - self.outputs)), anchors)
 
     def forward(self, maps: list[Tensor]) -> Tensor:
         grid, logits, offsets = self._predict(maps)
-        return candidates(decode(offsets, grid.boxes), logits.sigmoid())
+        return candidates(self._boxes(offsets, grid.boxes), logits.sigmoid(), self.oriented)
 
     def learn(self, inputs: list[Tensor], targets: Targets) -> tuple[None, Lesson]:
         grid, logits, offsets = self._predict(inputs)
         logits, offsets = logits.flatten(0, 1), offsets.flatten(0, 1)
-        objects, regions = targets.objects(), targets.regions()
-        found = self.assigner(grid, objects)
+        targets = targets if self.oriented else targets.as_hulls()
+        objects = targets.objects()
+        found = self.assigner(grid, objects).ignoring(grid, targets.regions())
         positives = max(len(found.anchors), 1)
+        weights = found.objects.bincount()[found.objects].float() ** -self.balance
+        weights = weights / weights.mean()
 
         wanted = torch.zeros_like(logits)
         wanted[found.anchors, objects.classes[found.objects]] = 1
-        counted = torch.ones_like(logits[:, 0])
-        # Half a stride of margin reaches the nearest anchor even from a sliver that holds no centre.
-        region, covered = grid.inside(regions.boxes, margin=0.5)
-        counted[grid.in_batch(regions.images[region], covered)] = 0
-        counted[found.ignored] = 0
-        counted[found.anchors] = 1
+        counted = (found.labels(logits[:, 0]) != IGNORED).float().index_put_((found.anchors,), weights)
         losses = {"cls": (self.losses["cls"](logits, wanted) * counted).sum() / positives}
 
         anchors = grid.boxes[found.anchors % len(grid.boxes)]
-        predicted = decode(offsets[found.anchors], anchors)
+        predicted = self._boxes(offsets[found.anchors], anchors)
         for name, loss in self.losses.items():
             if name != "cls":
-                losses[name] = loss(predicted, objects.boxes[found.objects], anchors).sum() / positives
+                losses[name] = (loss(predicted, objects.boxes[found.objects], anchors) * weights).sum() / positives
         return None, Lesson(losses)

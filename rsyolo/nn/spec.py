@@ -21,6 +21,7 @@ class ModelSpec(BaseModel):
 
     rsyolo: Literal[1]
     about: str = ""
+    trainer: Literal["one-stage", "two-stage"] = "one-stage"
     nc: PositiveInt = 1
     scale: str | None = None
     scales: dict[str, dict[str, Any] | tuple[float, float, float]] = {}

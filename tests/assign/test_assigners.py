@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rsyolo.assign import ATSS, TSDA, AnchorGrid, MaxIoU, Targets
+from rsyolo.assign.anchors import anchor_shapes
 from rsyolo.boxes import rotated_iou
-from rsyolo.nn.retina import anchor_shapes
 from tests.oracles import box, polygon, random_boxes
 
 seeds = st.integers(0, 10**6)

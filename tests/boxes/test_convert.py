@@ -7,7 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ultralytics.utils.ops import xywhr2xyxyxyxy
 
-from rsyolo.boxes import canonical, decode, enclosing_box, encode, from_corners, paired_iou, to_corners, to_hulls
+from rsyolo.boxes import (
+    canonical,
+    decode,
+    enclosing_box,
+    encode,
+    from_corners,
+    from_phases,
+    paired_iou,
+    to_corners,
+    to_hulls,
+)
 from tests.oracles import box, polygon, random_boxes
 
 BOXES = random_boxes(200, 500, seed=0).double()
@@ -59,3 +69,12 @@ def test_offsets_give_the_box_back_by_a_turn_of_at_most_45_degrees():
     offsets = encode(BOXES, BOXES.flip(0))
     assert same_rectangles(decode(offsets, BOXES.flip(0)), BOXES)
     assert offsets[:, 4].abs().max() <= math.pi / 4
+
+
+@pytest.mark.parametrize("ratio", [1, 1.2, 8])
+def test_phases_that_turn_smoothly_give_a_box_at_every_angle(ratio):
+    angle, stretch = torch.linspace(-4, 4, 1001).double(), math.log(ratio)
+    zero, one = torch.zeros_like(angle), torch.ones_like(angle)
+    phases = [stretch * (2 * angle).cos(), stretch * (2 * angle).sin(), (4 * angle).cos() - 0.1, (4 * angle).sin()]
+    boxes = decode(from_phases(torch.stack([zero, zero, zero, *phases], 1)), box(0, 0, 1, 1).double())
+    assert same_rectangles(boxes, torch.stack([zero, zero, one * ratio**0.5, one / ratio**0.5, angle], 1))

@@ -88,3 +88,10 @@ def test_a_seed_decides_the_batches_whatever_the_workers(scene):
     assert torch.equal(pixels(1), pixels(1, workers=2))
     assert not torch.equal(pixels(1), pixels(2))
     assert not torch.equal(pixels(1), pixels(1, seed=1))
+
+
+def test_each_zoom_covers_the_scene_at_its_own_scale(scene):
+    samples = Samples([scene], Framing(256, 128), Augmentation(**STILL), zooms=[0.5, 1.5])
+    assert [view.scale for view in samples.views] == [0.5] + [1.5] * 12
+    lengths = samples[Draw(0, (0,))][1][:, 2]
+    torch.testing.assert_close(lengths, scene.objects.boxes()[:, 2].float() / 2)

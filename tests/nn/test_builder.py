@@ -27,6 +27,7 @@ def edited(folder, old, new):
         ("FIFN, [$width]", "FIFN, [$width, {single: true}]"),
         ("[8, 16, 32]", "[4, 8, 16, 32]"),
         ("extra: 0", "extra: 2"),
+        ("angle: phases", "angle: offset"),
         ("ratios: [1], angles: [0]", "ratios: [0.5, 2], angles: [0, 45]"),
         ("assigner: TSDA", "assigner: MaxIoU"),
         ("assigner: TSDA", "assigner: {type: ATSS, topk: 5}"),

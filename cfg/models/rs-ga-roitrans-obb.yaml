@@ -1,0 +1,39 @@
+# A suffix picks a scale: rs-ga-roitrans-obb-n.yaml. docs/models.md explains the keys.
+rsyolo: 1
+about: "RoI Transformer with Guided Anchoring and position-sensitive pooling"
+trainer: two-stage
+nc: 15 # training takes it from the dataset
+
+scale: m
+scales:
+  n: {backbone: resnet18.a1_in1k, width: 64, hidden: [256, 256], samples: 128}
+  m: {backbone: resnet50.a1_in1k, width: 256, hidden: [1024, 1024], samples: 512}
+  l: {backbone: resnet101.a1_in1k, width: 256, hidden: [1024, 1024], samples: 512} # the paper's
+
+# [from, repeats, module, args]
+backbone:
+  - [-1, 1, Timm, [$backbone, [4, 8, 16, 32]]]
+head:
+  - [-1, 1, FPN, [$width]]
+  - [-1, 1, ExtraLevels, [1, {learnt: false}]] # 2: the pyramid
+  - [-1, 1, GuidedRPN, [{spacing: 23, sigma: 8, threshold: 0.01}]]
+  - [[2, -1], 1, RoILearner, [[], $samples, {per_bin: 10, nms: null}]] # nms: an IoU, for NMS between the heads
+  - [[2, -1], 1, RotatedHead, [$hidden, $samples, {per_bin: 10}]]
+
+assigner:
+  rpn: {type: MaxIoU, positive: 0.7, negative: 0.3}
+  roi: {type: MaxIoU, positive: 0.5, negative: 0.5, best: false}
+  head: {type: MaxIoU, positive: 0.5, negative: 0.5, best: false}
+losses:
+  rpn_location: Focal
+  rpn_shape: {type: BoundedIoU, beta: 0.2}
+  rpn_cls: BCE
+  rpn_box: SmoothL1
+  roi_box: {type: SmoothL1, beta: 1, deviations: [0.1, 0.1, 0.2, 0.2, 1]}
+  cls: CrossEntropy
+  box: {type: SmoothL1, beta: 1, deviations: [0.05, 0.05, 0.1, 0.1, 0.5]}
+
+# Defaults for `yolo train`. A recipe, and then typed options, override them.
+train:
+  optimizer: AdamW
+  cos_lr: true

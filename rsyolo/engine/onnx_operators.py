@@ -1,0 +1,41 @@
+# mypy: ignore-errors
+"""Our own operators, in standard ONNX ones."""
+
+from collections.abc import Callable
+
+import onnx
+import torch
+from onnxscript import BOOL, FLOAT, script
+from onnxscript import opset18 as op
+
+from rsyolo.nn import suppress  # noqa: F401 (defines the operators)
+
+
+def _hull_nms(hulls: FLOAT, scores: FLOAT, iou: float) -> BOOL:
+    chosen = op.NonMaxSuppression(
+        hulls,
+        op.Unsqueeze(scores, op.Constant(value_ints=[1])),
+        op.Shape(scores, start=1),
+        op.Constant(value_floats=[iou]),
+        op.Constant(value_floats=[0.0]),
+    )
+    places = op.Gather(chosen, op.Constant(value_ints=[0, 2]), axis=1)
+    ones = op.Expand(op.Constant(value_float=1.0), op.Shape(places, end=1))
+    return op.Cast(op.ScatterND(op.ConstantOfShape(op.Shape(scores)), places, ones), to=onnx.TensorProto.BOOL)
+
+
+@script(default_opset=op)
+def _fixed_point(beats: FLOAT) -> FLOAT:
+    alive = op.ReduceMax(beats, [1]) * 0.0 + 1.0
+    changed = op.Constant(value_float=1.0) > 0.0
+    while changed:
+        updated = op.Cast(op.MatMul(alive, beats) < 0.5, to=1)
+        changed = op.ReduceSum(op.Abs(updated - alive), keepdims=0) > 0.0
+        alive = op.Identity(updated)
+    return alive
+
+
+TRANSLATIONS: dict[Callable, Callable] = {
+    torch.ops.rsyolo.hull_nms.default: _hull_nms,
+    torch.ops.rsyolo.greedy.default: _fixed_point,
+}
