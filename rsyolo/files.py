@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from os import fsync
 from pathlib import Path
 from typing import Any, TypeVar
+from xml.etree import ElementTree
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -25,7 +26,7 @@ def _reading(path: Path) -> Iterator[None]:
         raise UserError(f"{path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise UserError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
-    except (ValueError, yaml.YAMLError, RecursionError) as error:
+    except (ValueError, LookupError, yaml.YAMLError, ElementTree.ParseError, RecursionError) as error:
         raise UserError(f"{path}: cannot be parsed: {' '.join(str(error).split())}") from None
 
 
@@ -37,6 +38,12 @@ def read_text(path: Path) -> str:
 def read_json(path: Path) -> Any:
     with _reading(path):
         return json.loads(path.read_bytes())
+
+
+def read_xml(path: Path) -> ElementTree.Element:
+    """The root element. This parser fetches no external entity, and limits the growth of internal ones."""
+    with _reading(path):
+        return ElementTree.fromstring(path.read_bytes().lstrip())
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What every model must do. A new file in cfg/models joins by being there."""
 
+import cv2
 import onnx
 import pytest
 import torch
@@ -97,3 +98,12 @@ def test_onnx_gives_the_same_output_in_standard_operators_at_any_size(fitted, tm
     runtime = OnnxRuntime(path, CPU)
     for pixels in ((noise(3, 96, 160, 3) * 255).byte(), torch.zeros(1, 64, 32, 3, dtype=torch.uint8)):
         assert agreeing(runtime(pixels), TorchRuntime(model.model, CPU)(pixels)) > 0.98
+
+
+def test_visualize_draws_a_heat_map(fitted, tmp_path):
+    model, _ = fitted
+    grey = torch.full((1, 3, 96, 128), 0.5)
+    model(grey, imgsz=128, conf=0, visualize=True, project=tmp_path)
+    red = cv2.imread(str(tmp_path / "predict/image0.heat.jpg"))[..., 2]
+    assert red.shape == (96, 128)
+    assert red.max() - red.min() > 50

@@ -20,12 +20,12 @@ def anchor_shapes(sizes: Sequence[float], ratios: Sequence[float], angles: Seque
 
 @dataclass(frozen=True)
 class AnchorGrid:
-    """The same anchor shapes in every cell of each level, ordered by level, row, column and shape.
+    """Anchors in every cell of each level, ordered by level, row, column and shape.
 
     Attributes:
         sizes: The rows and columns of each level.
         strides: The pixels between the cells of each level.
-        shapes: (A, 3) width and height in strides, and angle.
+        shapes: (A, 3) width and height in strides, and angle, or (levels, A, 3) if the levels differ.
     """
 
     sizes: list[tuple[int, int]]
@@ -40,9 +40,9 @@ class AnchorGrid:
     def boxes(self) -> Tensor:
         """(anchors, 5) for one image."""
         levels = []
-        for (rows, columns), stride in zip(self.sizes, self.strides, strict=True):
+        for level, ((rows, columns), stride) in enumerate(zip(self.sizes, self.strides, strict=True)):
             y, x = ((torch.arange(n, device=self.shapes.device) + 0.5) * stride for n in (rows, columns))
-            w, h, angle = self.shapes.unbind(1)
+            w, h, angle = (self.shapes[level] if self.shapes.ndim == 3 else self.shapes).unbind(1)
             parts = torch.broadcast_tensors(x[None, :, None], y[:, None, None], w * stride, h * stride, angle)
             levels.append(torch.stack(parts, -1).reshape(-1, 5))
         return torch.cat(levels)
@@ -51,11 +51,16 @@ class AnchorGrid:
     def _levels(self) -> Tensor:
         """(levels, 4) stride, rows, columns and first anchor."""
         table = torch.tensor([[stride, *size] for stride, size in zip(self.strides, self.sizes, strict=True)])
-        counts = table[:, 1] * table[:, 2] * len(self.shapes)
+        counts = table[:, 1] * table[:, 2] * self.shapes.shape[-2]
         return torch.cat([table, (counts.cumsum(0) - counts)[:, None]], 1).to(self.shapes.device)
 
     def level_of(self, anchors: Tensor) -> Tensor:
         return torch.searchsorted(self._levels[:, 3].contiguous(), anchors, right=True) - 1
+
+    def by_level(self, values: Sequence[float]) -> Tensor:
+        """(anchors,) the value of each anchor's level."""
+        counts = [rows * columns * self.shapes.shape[-2] for rows, columns in self.sizes]
+        return torch.cat([self.shapes.new_full((count,), value) for count, value in zip(counts, values, strict=True)])
 
     def in_batch(self, images: Tensor, anchors: Tensor) -> Tensor:
         """The numbers, through the whole batch, of `anchors` in `images`."""
@@ -69,7 +74,7 @@ class AnchorGrid:
         high = torch.minimum((cells[..., 2:] + margin).floor().long() + 1, torch.stack([columns, rows], 1))
         left, top = low.flatten(0, 1).unbind(1)
         wide, tall = (high - low).clamp_min(0).flatten(0, 1).unbind(1)
-        per_cell = len(self.shapes)
+        per_cell = self.shapes.shape[-2]
         patch, place = expand(wide * tall * per_cell)
         level, run = patch % len(stride), wide[patch] * per_cell
         row_start = ((top[patch] + place // run) * columns[level] + left[patch]) * per_cell

@@ -1,5 +1,6 @@
 """A dataset's splits, each as pictures with their objects."""
 
+import random
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,9 +12,10 @@ from rsyolo.data.layout import Layout, NameIndex
 from rsyolo.data.spec import Part, load_dataset_spec
 from rsyolo.errors import UserError
 from rsyolo.imagery import list_files, open_image
-from rsyolo.labels import REGION, Annotation, ClassNames, read_coco, read_dota, read_yolo
+from rsyolo.labels import REGION, Annotation, ClassNames, read_coco, read_dota, read_nwpu, read_voc, read_yolo
 
-_FILE_PER_PICTURE = {"dota": read_dota, "yolo": read_yolo}
+_FILE_PER_PICTURE = {"dota": read_dota, "yolo": read_yolo, "nwpu": read_nwpu, "voc": read_voc}
+_VAL_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -68,12 +70,34 @@ class Dataset:
 
     def split(self, name: str) -> Split:
         if name not in self._splits:
-            if not self.spec.parts(name):
-                raise UserError(f'{self.file}: there is no "{name}" split.')
-            remarks: Counter[str] = Counter()
-            pictures = [picture for part in self.spec.parts(name) for picture in self._read(part, remarks)]
-            self._splits[name] = Split(name, [self._cleaned(picture, remarks) for picture in pictures], remarks)
+            source = self._unsplit() if name in ("train", "val") else None
+            self._splits |= self._divided(self._read_split(source)) if source else {name: self._read_split(name)}
         return self._splits[name]
+
+    def _unsplit(self) -> str | None:
+        """The key of the pictures to divide into train and val, if the dataset has no division of its own."""
+        lists = [part.names for name in ("train", "val") for part in self.spec.parts(name) if part.names]
+        if self.spec.unsplit and not any((self._layout.root / name).exists() for name in lists):
+            return "unsplit"
+        return "train" if self.spec.train and not self.spec.val else None
+
+    def _read_split(self, name: str) -> Split:
+        if not self.spec.parts(name):
+            raise UserError(f'{self.file}: there is no "{name}" split.')
+        remarks: Counter[str] = Counter()
+        pictures = [picture for part in self.spec.parts(name) for picture in self._read(part, remarks)]
+        return Split(name, [self._cleaned(picture, remarks) for picture in pictures], remarks)
+
+    def _divided(self, whole: Split) -> dict[str, Split]:
+        """A fifth of the pictures with objects, and of those without, become val. The choice never changes."""
+        held = set()
+        for labelled in (True, False):
+            group = [n for n, picture in enumerate(whole.pictures) if (picture.objects.classes >= 0).any() == labelled]
+            count = round(len(group) * _VAL_SHARE)
+            held.update(random.Random(0).sample(group, max(count, labelled and len(group) > 1)))
+        train, val = ([p for n, p in enumerate(whole.pictures) if (n in held) == side] for side in (False, True))
+        remark = Counter({"there is no val split, so pictures held out at random from train": len(val)})
+        return {"train": Split("train", train, whole.remarks), "val": Split("val", val, remark)}
 
     def labelled(self, name: str) -> Split:
         """The split, which must have objects."""
@@ -91,7 +115,9 @@ class Dataset:
             return [Picture(path, open_image(path).shape, listed[path]) for path in sorted(wanted & set(listed))]
 
         folders = self._layout.label_folders(part, picked)
-        files = {folder: list_files(folder, (".txt",)) for folder in set(folders)}
+        files = {
+            folder: list_files(folder, (".xml" if self.spec.format == "voc" else ".txt",)) for folder in set(folders)
+        }
         indices = {folder: NameIndex(found) for folder, found in files.items()}
         reader = _FILE_PER_PICTURE.get(self.spec.format)
         pictures, owners = [], {}

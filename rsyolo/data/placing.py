@@ -8,7 +8,7 @@ import shapely
 import torch
 from torch import Tensor
 
-from rsyolo.boxes import canonical, from_corners, into_frame
+from rsyolo.boxes import canonical, from_corners, from_hulls, into_frame, polygon_hulls
 from rsyolo.imagery import PADDING, Image, Window
 from rsyolo.labels import REGION, Annotation
 
@@ -62,8 +62,10 @@ def _visible_boxes(boxes: Tensor, parts: np.ndarray) -> Tensor:
     return torch.cat([centre, high - low, angle[:, None]], 1)
 
 
-def place_objects(objects: Annotation, placement: Placement, overlap: float) -> tuple[Tensor, Tensor]:
-    """The (N, 5) boxes and (N,) classes of everything that shows in the cell.
+def place_objects(
+    objects: Annotation, placement: Placement, overlap: float, oriented: bool = True
+) -> tuple[Tensor, Tensor]:
+    """The (N, 5) boxes and (N,) classes of everything that shows in the cell. Unless `oriented`, boxes are hulls.
 
     A cut object becomes the box of its visible part. That stays an object if most of it shows, or if it is as large
     as the `overlap` of tiles, because then no tile need ever show more. Otherwise it becomes a region to ignore.
@@ -73,7 +75,8 @@ def place_objects(objects: Annotation, placement: Placement, overlap: float) -> 
     corners = placement.apply(objects.corners)
     near = ((corners.max(1) > start) & (corners.min(1) < end)).all(1)
     corners, classes = corners[near], torch.from_numpy(objects.classes[near])
-    boxes = from_corners(torch.from_numpy(corners))
+    points = torch.from_numpy(corners)
+    boxes = from_corners(points) if oriented else from_hulls(polygon_hulls(points))
     shown = torch.ones_like(classes, dtype=torch.bool)
     cut = torch.from_numpy(((corners.min(1) < start) | (corners.max(1) > end)).any(1))
     if cut.any():
@@ -83,5 +86,5 @@ def place_objects(objects: Annotation, placement: Placement, overlap: float) -> 
         visible = _visible_boxes(boxes[cut], parts)
         large = (visible[:, 2:4] >= 0.9 * boxes[cut, 2:4].clamp_max(overlap)).all(1)
         classes[cut] = torch.where((share >= _RECOGNISABLE) | large, classes[cut], REGION)
-        boxes[cut], shown[cut] = canonical(visible), share > 0
+        boxes[cut], shown[cut] = canonical(visible) if oriented else visible, share > 0
     return boxes[shown].float(), classes[shown]

@@ -65,9 +65,10 @@ class Samples(torch.utils.data.Dataset):
         augmentation: Augmentation,
         zooms: Sequence[float] = (1,),
         cache_from: float = LARGE,
+        oriented: bool = True,
     ) -> None:
         self.framing, self.augmentation, self.cache_from = framing, augmentation, cache_from
-        self.pictures, self.zooms = pictures, list(zooms)
+        self.pictures, self.zooms, self.oriented = pictures, list(zooms), oriented
         self.views = [view for picture in pictures for zoom in zooms for view in plan_views(picture, framing, zoom)]
         self._objects = np.array(
             [(number, row) for number, p in enumerate(pictures) for row in np.flatnonzero(p.objects.classes >= 0)], int
@@ -82,6 +83,17 @@ class Samples(torch.utils.data.Dataset):
 
     def __len__(self) -> int:
         return len(self.views)
+
+    def object_sizes(self) -> Tensor:
+        """(N, 2) widths and heights of the objects' hulls as the network sees them, at each zoom."""
+        sizes = [
+            np.ptp(picture.objects.corners[picture.objects.classes >= 0], axis=1)
+            * self.framing.scale(picture.shape)
+            * zoom
+            for picture in self.pictures
+            for zoom in self.zooms
+        ]
+        return torch.from_numpy(np.concatenate(sizes)).float()
 
     def __getitem__(self, draw: Draw) -> tuple[Tensor, Tensor, Tensor]:
         rng, size = np.random.default_rng(draw.seed), self.framing.size
@@ -102,7 +114,7 @@ class Samples(torch.utils.data.Dataset):
             cell = placement.cell
             pixels = place_pixels(open_cached(picture.path, self.cache_from), placement)
             canvas[cell.top : cell.bottom, cell.left : cell.right] = self.augmentation.recolour(pixels, rng)
-            placed.append(place_objects(picture.objects, placement, self.framing.overlap))
+            placed.append(place_objects(picture.objects, placement, self.framing.overlap, self.oriented))
         boxes, classes = zip(*placed, strict=True)
         return torch.from_numpy(canvas), torch.cat(boxes), torch.cat(classes)
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 
 from rsyolo.errors import UserError
 from rsyolo.files import read_yaml, validated
+from rsyolo.labels import nwpu
 
 _Paths = str | list[str]
 
@@ -36,11 +37,12 @@ class DatasetSpec(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     path: str | None = None
-    format: Literal["yolo", "dota", "coco"] = "yolo"
+    format: Literal["yolo", "dota", "coco", "voc", "nwpu"] = "yolo"
     homepage: str | None = None
     train: _Split = None
     val: _Split = None
     test: _Split = None
+    unsplit: _Split = None
     names: list[str] | None = None
     nc: PositiveInt | None = None
     ignore: list[str] = []
@@ -82,6 +84,8 @@ def load_dataset_spec(path: Path) -> DatasetSpec:
         raise UserError(f"{path}: nc is {spec.nc}, but there are {len(spec.names)} names.")
     if spec.names and len(set(spec.names)) < len(spec.names):
         raise UserError(f"{path}: a class is listed twice in names.")
+    if spec.format == "nwpu" and not spec.names:
+        spec.names = list(nwpu.NAMES)
     if spec.format == "yolo" and not spec.names:
         if not spec.nc:
             raise UserError(f'{path}: YOLO labels hold no class names, so it needs "names". Or is "format" missing?')

@@ -24,6 +24,7 @@ class Card:
     Attributes:
         multiple: The sides of the network's input must be multiples of this.
         data: The name of the dataset YAML that it was trained on, without its folder.
+        rect: Whether pictures are by default padded only to a `multiple`, and not to a square.
     """
 
     names: list[str]
@@ -31,6 +32,7 @@ class Card:
     oriented: bool = True
     multiple: int = 32
     data: str | None = None
+    rect: bool = False
 
     @property
     def task(self) -> str:

@@ -50,8 +50,8 @@ class Course:
             framing = Framing.for_pictures(shapes, options.imgsz or imgsz or _IMGSZ)
         overlap = spec.overlap if options.overlap is None and not spec.tile else options.overlap
         framing = framing.adjusted(options.imgsz, options.tile, overlap, network.multiple)
-        return Card(self.names, framing, network.oriented, network.multiple, self.dataset.file.name)
+        return Card(self.names, framing, network.oriented, network.multiple, self.dataset.file.name, network.spec.rect)
 
     def samples(self, card: Card, options: TrainOptions) -> Samples:
         cache_from = LARGE if options.cache is None else 0 if options.cache else math.inf
-        return Samples(self.train.pictures, card.framing, options, options.zooms, cache_from)
+        return Samples(self.train.pictures, card.framing, options, options.zooms, cache_from, card.oriented)

@@ -36,6 +36,10 @@ def _tag(canvas: np.ndarray, text: str, x: float, y: float, colour: tuple[int, i
     return height
 
 
+def overview_scale(image: Image) -> float:
+    return min(_LARGEST / max(image.shape), 1)
+
+
 def draw(
     image: Image,
     objects: Annotation,
@@ -49,7 +53,7 @@ def draw(
     Args:
         labels: Whether to write the class at each box. By default, only if there are few.
     """
-    scale = min(_LARGEST / max(image.shape), 1)
+    scale = overview_scale(image)
     canvas = np.array(image.read(scale=scale))
     corners = objects.corners * scale
     thickness = line_width or (2 if len(objects) and np.median(objects.areas()) * scale**2 > 1000 else 1)

@@ -21,7 +21,7 @@ from rsyolo.engine.runs import Callbacks, Job
 from rsyolo.engine.runtime import CARD_KEY, OnnxRuntime, TorchRuntime
 from rsyolo.errors import UserError
 from rsyolo.files import replacing
-from rsyolo.nn import Network
+from rsyolo.nn import Network, YOLOv5Head
 
 _CPU = torch.device("cpu")
 # The share of candidates that must agree. Where scores tie, the two runtimes may propose different boxes.
@@ -57,6 +57,8 @@ class Exporter(Job):
             "stride": card.multiple,
             "imgsz": [size, size],
         }
+        if isinstance(head := network.model[-1], YOLOv5Head):
+            stock["anchors"] = head.anchors.tolist()
         ours = {
             "batch": options.batch,
             "rsyolo_version": __version__,

@@ -61,7 +61,9 @@ class YOLO(ultralytics.YOLO):
         if not self._trained:
             self.model = network = build_network(load_spec(path), str(path)).eval()
             names = [str(index) for index in range(network.spec.nc)]
-            self.card = Card(names, Framing(640, 128, resize_up_to=1920), network.oriented, network.multiple)
+            self.card = Card(
+                names, Framing(640, 128, resize_up_to=1920), network.oriented, network.multiple, rect=network.spec.rect
+            )
         elif is_ours(path) and suffix == ".onnx":
             self._onnx = OnnxRuntime(path, choose_device("cpu"))
             self.model, self.card = str(path), self._onnx.card

@@ -58,7 +58,7 @@ class DetectOptions(Options):
     max_det: PositiveInt | None = None
     agnostic_nms: bool = False
     classes: Annotated[list[NonNegativeInt], BeforeValidator(_as_list)] | None = None
-    rect: bool = False
+    rect: bool | None = None
     half: bool = False
     quantize: Literal[16, 32, "fp16", "fp32"] | None = None
 
@@ -66,6 +66,7 @@ class DetectOptions(Options):
 class PredictOptions(DetectOptions):
     batch: PositiveInt | None = None
     save: bool = False
+    visualize: bool = False
     save_txt: bool = False
     save_conf: bool = False
     show_labels: bool | None = None
@@ -122,6 +123,7 @@ class TrainOptions(DataOptions, Augmentation):
     ema: bool = True
     box: NonNegativeFloat | None = None
     cls: NonNegativeFloat | None = None
+    dfl: NonNegativeFloat | None = None
     angle: NonNegativeFloat | None = None
 
     lrf: Fraction = 0.01

@@ -13,11 +13,13 @@ from ultralytics.utils import TQDM
 from rsyolo.boxes import to_hulls
 from rsyolo.engine.checkpoint import Card
 from rsyolo.engine.drawing import draw, save_picture
+from rsyolo.engine.heat_map import heat_map
 from rsyolo.engine.options import PredictOptions
 from rsyolo.engine.runs import Callbacks, Job, run_folder
-from rsyolo.engine.runtime import Runtime, plan_search
+from rsyolo.engine.runtime import Runtime, TorchRuntime, plan_search
 from rsyolo.engine.sources import list_sources, open_sources
 from rsyolo.engine.validator import capped
+from rsyolo.errors import UserError
 from rsyolo.imagery import Image
 from rsyolo.scene import Detections, detect_scenes
 
@@ -32,6 +34,8 @@ class Predictor(Job):
         self, runtime: Runtime, card: Card, options: PredictOptions, callbacks: Callbacks | None = None
     ) -> None:
         super().__init__(options, callbacks)
+        if options.visualize and not isinstance(runtime, TorchRuntime):
+            raise UserError("visualize=True needs gradients, which an ONNX file does not have. Use its checkpoint.")
         self.runtime, self.card, self.args = runtime, card, options
         self.search = plan_search(runtime, card, options, _CONF, options.batch)
         self.save_dir: Path | None = None
@@ -42,7 +46,7 @@ class Predictor(Job):
     def __call__(self, source: Any) -> Iterator[Results]:
         """One result for each picture, made as it is asked for. A missing source is reported at once."""
         items = list_sources(source)
-        if self.args.save or self.args.save_txt:
+        if self.args.save or self.args.save_txt or self.args.visualize:
             self.save_dir = run_folder(self.args, self.card.task, "predict")
         return self._results(open_sources(items), len(items))
 
@@ -116,6 +120,8 @@ class Predictor(Job):
             if target.exists() and Path(image.path).exists() and target.parent.samefile(Path(image.path).parent):
                 target = folder / f"{stem}.detections.jpg"
             save_picture(target, picture)
+        if options.visualize and isinstance(self.runtime, TorchRuntime):
+            save_picture(folder / f"{stem}.heat.jpg", heat_map(self.runtime, image, self.search))
         if options.save_txt:
             labels = folder / "labels" / f"{stem}.txt"
             labels.unlink(missing_ok=True)  # stock appends

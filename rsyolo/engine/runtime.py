@@ -94,5 +94,5 @@ def plan_search(runtime: Runtime, card: Card, options: DetectOptions, conf: floa
         options.agnostic_nms,
         None if options.classes is None else tuple(options.classes),
         batch or (8 if runtime.device.type == "cuda" else 1),
-        card.multiple if options.rect else None,
+        card.multiple if (card.rect and not runtime.fixed_size if options.rect is None else options.rect) else None,
     )

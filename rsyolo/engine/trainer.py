@@ -28,7 +28,7 @@ from rsyolo.engine.start import freeze
 from rsyolo.engine.validator import Validator
 from rsyolo.files import write_text
 from rsyolo.metrics import Scores
-from rsyolo.nn import Network
+from rsyolo.nn import Network, Stage
 
 # These can hold paths, so they stay out of a finished checkpoint.
 _PRIVATE = {"data", "project", "name", "pretrained", "resume", "device"}
@@ -73,13 +73,16 @@ class Trainer(Job):
         self.device = choose_device(options.device)
         precision = training_precision(self.device, options.amp)
         self.model = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        samples, batch = course.samples(card, options), options.batch
+        for stage in (layer for layer in network.model if isinstance(layer, Stage) and not resume):
+            if remark := stage.prepare(samples.object_sizes(), options.seed):
+                self.say(remark)
         self.learner = Learner(network, freeze(network, options), options, self.device, precision)
         self.optimizer, self.ema = self.learner.optimizer, self.learner.ema
         self.standing = Standing(**resume["standing"]) if resume else Standing()
         if resume:
             self.learner.load_state_dict(resume["learner"])
 
-        samples, batch = course.samples(card, options), options.batch
         if not isinstance(batch, int) or batch < 1:
             batch = fitting_batch(network, card.framing.size, self.device, precision, len(samples), batch)
         self.batch_size, self.accumulate = batch, max(round((options.nbs or batch) / batch), 1)

@@ -50,7 +50,7 @@ def new_run(spec: ModelSpec, weights: Network | None, given: dict[str, Any], cal
     choose_device(options.device)
     course = Course.read(options)
 
-    gains = {name: gain for name in ("box", "cls", "angle") if (gain := getattr(options, name)) is not None}
+    gains = {name: gain for name in ("box", "cls", "dfl", "angle") if (gain := getattr(options, name)) is not None}
     torch.manual_seed(options.seed)
     network = build_network(spec.with_gains(gains).model_copy(update={"nc": len(course.names)}))
     card = course.card(network, options, imgsz)

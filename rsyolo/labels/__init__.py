@@ -4,6 +4,8 @@ from rsyolo.labels.annotation import REGION, Annotation
 from rsyolo.labels.classes import ClassNames
 from rsyolo.labels.coco import read_coco
 from rsyolo.labels.dota import read_dota, read_dota_detections, write_dota
+from rsyolo.labels.nwpu import read_nwpu
+from rsyolo.labels.voc import read_voc
 from rsyolo.labels.yolo import read_yolo
 
 __all__ = [
@@ -13,6 +15,8 @@ __all__ = [
     "read_coco",
     "read_dota",
     "read_dota_detections",
+    "read_nwpu",
+    "read_voc",
     "read_yolo",
     "write_dota",
 ]

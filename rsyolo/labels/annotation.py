@@ -1,5 +1,6 @@
 """The objects of one picture, whatever format they came from."""
 
+import cmath
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -85,6 +86,13 @@ def _untangled(corners: np.ndarray) -> np.ndarray:
 
 def hull_corners(left: float, top: float, right: float, bottom: float) -> list[float]:
     return [left, top, right, top, right, bottom, left, bottom]
+
+
+def box_corners(x: float, y: float, w: float, h: float, angle: float) -> list[float]:
+    """The eight coordinates of a box in our convention. For one box, this is many times as fast as a tensor."""
+    turn = cmath.rect(1, angle)
+    points = (complex(x, y) + complex(dx * w, dy * h) / 2 * turn for dx, dy in ((-1, -1), (1, -1), (1, 1), (-1, 1)))
+    return [part for point in points for part in (point.real, point.imag)]
 
 
 def outline_corners(coordinates: Sequence[float]) -> list[float]:

@@ -40,8 +40,8 @@ class ClassNames:
             self._exact[name] = self._plain[key]
         return self._exact[name]
 
-    def numbered(self, number: float, where: str) -> int:
-        """The class of a format that stores indices."""
-        if not number.is_integer() or not 0 <= number < len(self.names):
+    def numbered(self, number: float, where: str, first: int = 0) -> int:
+        """The class of a format that stores numbers, counted from `first`."""
+        if not number.is_integer() or not 0 <= number - first < len(self.names):
             raise UserError(f"{where}: class {number:g} is not among the {len(self.names)} names in {self.origin}.")
-        return self._exact[self.names[int(number)]]
+        return self._exact[self.names[int(number) - first]]

@@ -27,15 +27,16 @@ def _fields(line: str, least: int) -> list[str]:
     )
 
 
-def rows(path: Path, least: int) -> Iterator[tuple[str, list[str]]]:
+def rows(path: Path, least: int, separators: str = "") -> Iterator[tuple[str, list[str]]]:
     """Where each row is, for errors, and its fields. Blank lines, comments and a header are left out.
 
     Args:
         least: The fewest fields that a row may have.
+        separators: Characters that always separate fields in this format.
     """
-    started = False
+    started, spaces = False, str.maketrans(dict.fromkeys(separators, " "))
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        fields = _fields(line, least)
+        fields = _fields(line.translate(spaces) if separators else line, least)
         if not fields or fields[0].startswith("#"):
             continue
         started = started or sum(map(is_number, fields)) >= 3 or all(map(is_number, fields))

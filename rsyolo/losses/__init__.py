@@ -4,8 +4,22 @@ A class loss takes `(logits, targets)`. A box loss takes `(predicted, target, re
 where the reference is the anchor or RoI that the prediction started from.
 """
 
-from rsyolo.losses.classes import BCE, CrossEntropy, Focal
+from rsyolo.losses.classes import BCE, QFL, CrossEntropy, Focal
 from rsyolo.losses.gaussian import GWD, KLD, KFIoU, SquareAngle
 from rsyolo.losses.offsets import BoundedIoU, SmoothL1
+from rsyolo.losses.overlap import CIoU, GIoU
 
-__all__ = ["BCE", "GWD", "KLD", "BoundedIoU", "CrossEntropy", "Focal", "KFIoU", "SmoothL1", "SquareAngle"]
+__all__ = [
+    "BCE",
+    "GWD",
+    "KLD",
+    "QFL",
+    "BoundedIoU",
+    "CIoU",
+    "CrossEntropy",
+    "Focal",
+    "GIoU",
+    "KFIoU",
+    "SmoothL1",
+    "SquareAngle",
+]

@@ -33,3 +33,14 @@ class CrossEntropy:
 
     def __call__(self, logits: Tensor, targets: Tensor) -> Tensor:
         return cross_entropy(logits, targets, reduction="none")
+
+
+@dataclass(frozen=True)
+class QFL:
+    """Quality focal loss: Focal's form for targets anywhere from 0 to 1."""
+
+    beta: float = 2.0
+
+    def __call__(self, logits: Tensor, targets: Tensor) -> Tensor:
+        entropy = binary_cross_entropy_with_logits(logits, targets, reduction="none")
+        return (entropy * (targets - logits.sigmoid()).abs() ** self.beta).sum(-1)

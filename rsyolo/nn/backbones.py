@@ -18,7 +18,7 @@ class Timm(nn.Module):
     Args:
         name: The network and its weights, such as `resnet18.a1_in1k`.
         levels: The strides of the maps to give.
-        blocks: For a shallower HRNet: keep one module of each stage, and this many blocks in each branch.
+        blocks: For a shallower ResNet or HRNet: keep this many blocks in a row, and one HRNet module a stage.
     """
 
     mean: Tensor
@@ -35,19 +35,24 @@ class Timm(nn.Module):
             self._options["feature_location"] = ""  # its branches themselves, not its classifier's widened copies
         self.body = timm.create_model(name, **self._options)
         if blocks:
-            if not name.startswith("hrnet"):
-                raise UserError("`blocks` applies only to an HRNet.")
-            for stage in (self.body.stage2, self.body.stage3, self.body.stage4):
-                del stage[1:]
-                for branch in stage[0].branches:
-                    del branch[blocks:]
-            del self.body.layer1[blocks:]
+            self._shorten(blocks)
         strides = self.body.feature_info.reduction()
         if not set(levels) <= set(strides):
             raise UserError(f"{name} has maps at strides {strides}, not {list(levels)}.")
         self._picked = [strides.index(stride) for stride in levels]
         for key in ("mean", "std"):
             self.register_buffer(key, torch.tensor(self.body.pretrained_cfg[key]).view(1, -1, 1, 1))
+
+    def _shorten(self, blocks: int) -> None:
+        children = dict(self.body.named_children())
+        rows = [stage for key, stage in children.items() if key.startswith("layer")]
+        if not rows:
+            raise UserError("`blocks` applies only to a ResNet or an HRNet.")
+        for stage in (stage for key, stage in children.items() if key.startswith("stage")):
+            del stage[1:]
+            rows += stage[0].branches
+        for row in rows:
+            del row[blocks:]
 
     def forward(self, images: Tensor) -> list[Tensor]:
         maps = self.body((images - self.mean) / self.std)
@@ -58,7 +63,7 @@ class Timm(nn.Module):
         overlay = {"file": file} if file else None
         source = timm.create_model(self.name, pretrained=True, pretrained_cfg_overlay=overlay, **self._options)
         weights = source.state_dict()
-        self.body.load_state_dict({key: weights[key] for key in self.body.state_dict()})
+        self.body.load_state_dict({key: weights[key] for key in self.body.state_dict() if key in weights}, strict=False)
 
     def early_layers(self, stages: int) -> list[nn.Module]:
         """The stem and the first `stages` stages: every layer up to the map at stride `2 ** (stages + 1)`."""

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from ultralytics.nn import modules as stock
 
 from rsyolo.errors import UserError
 from rsyolo.nn.network import Network, Stage, gather
@@ -54,6 +55,19 @@ def _maps(value: Any) -> list[Tensor]:
     return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, Tensor)]
 
 
+def _made(factory: Any, arguments: dict[str, Any], scale: str | None) -> nn.Module:
+    """The module, with the changes that stock's parser makes to its own blocks, so that stock's weights fit."""
+    if factory is stock.C3k2 and scale in ("m", "l", "x"):
+        arguments = arguments | {"c3k": True}
+    module = factory(**arguments)
+    if factory is stock.SPPF and "n" not in arguments:
+        module.cv1.act = stock.Conv.default_act
+    for block in module.modules():
+        if isinstance(block, stock.Conv):
+            block.bn.eps = 1e-3
+    return module
+
+
 def _layer(spec: ModelSpec, row: Row, inputs: Any) -> nn.Module:
     """The module of one row. Parameters with the names in `known` are filled in, and the row gives the rest."""
     _, repeats, name, given = row
@@ -66,6 +80,7 @@ def _layer(spec: ModelSpec, row: Row, inputs: Any) -> nn.Module:
         "nc": lambda: spec.nc,
         "assigner": lambda: _make(spec.resolve(spec.assigner or "TSDA")),
         "losses": lambda: _losses(spec),
+        "gains": lambda: {name: as_mapping(choice).get("weight", 1) for name, choice in spec.losses.items()},
     }
     parameters = list(inspect.signature(factory).parameters)
     arguments = {key: known[key]() for key in parameters if key in known}
@@ -80,10 +95,9 @@ def _layer(spec: ModelSpec, row: Row, inputs: Any) -> nn.Module:
     if spec.multipliers and "c2" in arguments:
         _, width, most = spec.multipliers
         arguments["c2"] = math.ceil(min(arguments["c2"], most) * width / 8) * 8
-    if repeats == 1:
-        return factory(**arguments)
     again = arguments | ({"c1": arguments["c2"]} if "c2" in arguments else {})
-    return nn.Sequential(factory(**arguments), *(factory(**again) for _ in range(repeats - 1)))
+    made = [_made(factory, own, spec.scale) for own in [arguments, *[again] * (repeats - 1)]]
+    return made[0] if repeats == 1 else nn.Sequential(*made)
 
 
 def build_network(spec: ModelSpec, origin: str = "the model") -> Network:

@@ -43,6 +43,10 @@ class Stage(nn.Module):
         """What the next layer needs, if there is one, and this layer's losses."""
         raise NotImplementedError
 
+    def prepare(self, sizes: Tensor, seed: int) -> str | None:
+        """Adapt, before training, to the (N, 2) widths and heights of the objects' hulls. Gives a line to print."""
+        return None
+
 
 def gather(source: int | list[int], outputs: list[Any]) -> Any:
     """A layer's input. `outputs` starts with the image, and several sources give one flat list."""

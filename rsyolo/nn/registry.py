@@ -18,7 +18,10 @@ _REGISTRY: dict[str, Callable[..., Any]] = {
     **{name: getattr(stock, name) for name in _STOCK_BLOCKS},
     **{f"nn.{name}": getattr(nn, name) for name in _TORCH_LAYERS},
     **{name: getattr(losses, name) for name in losses.__all__},
-    **{assigner.__name__: assigner for assigner in (assign.TSDA, assign.MaxIoU, assign.ATSS)},
+    **{
+        assigner.__name__: assigner
+        for assigner in (assign.TSDA, assign.MaxIoU, assign.ATSS, assign.FCOS, assign.AnchorRatio)
+    },
 }
 
 

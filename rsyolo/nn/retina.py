@@ -14,7 +14,7 @@ from rsyolo.nn.network import Lesson, Losses, Stage, candidates, require
 from rsyolo.nn.registry import register
 
 # Under the lowest confidence that validation keeps, so that an untrained head does not flood it.
-_PRIOR = 0.005
+PRIOR = 0.005
 _BOX_OUTPUTS = {"none": 4, "offset": 5, "phases": 7}
 
 
@@ -76,7 +76,7 @@ class RetinaHead(Stage):
         self.strides, self.nc, self.assigner, self.losses = strides, nc, assigner, losses
         self.register_buffer("shapes", anchor_shapes(sizes, ratios, angles))
         count = len(self.shapes)
-        self.classify = Subnet(width, len(strides), depth, count * nc, _PRIOR)
+        self.classify = Subnet(width, len(strides), depth, count * nc, PRIOR)
         self.regress = Subnet(width, len(strides), depth, count * self.outputs)
 
     def _predict(self, maps: list[Tensor]) -> tuple[AnchorGrid, Tensor, Tensor]:

@@ -1,5 +1,6 @@
 """The content of a model YAML."""
 
+import re
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,10 +20,11 @@ class ModelSpec(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    rsyolo: Literal[1]
+    rsyolo: Literal[1, True]
     about: str = ""
     trainer: Literal["one-stage", "two-stage"] = "one-stage"
     nc: PositiveInt = 1
+    rect: bool = False
     scale: str | None = None
     scales: dict[str, dict[str, Any] | tuple[float, float, float]] = {}
     backbone: list[Row]
@@ -58,12 +60,12 @@ class ModelSpec(BaseModel):
             return {"None": None, "nc": self.nc}.get(value, value)
 
     def with_gains(self, gains: dict[str, float]) -> "ModelSpec":
-        """A copy in which each loss named in `gains` has that weight."""
+        """A copy in which each loss named in `gains` has that weight. Stock's heads list no losses, and take any."""
         losses = dict(self.losses)
         for name, weight in gains.items():
-            if name not in losses:
+            if self.losses and name not in losses:
                 raise UserError(f"{name}= does not apply: this model's losses are {', '.join(losses)}.")
-            losses[name] = {**as_mapping(losses[name]), "weight": weight}
+            losses[name] = {**as_mapping(losses.get(name, {})), "weight": weight}
         return self.model_copy(update={"losses": losses})
 
 
@@ -81,7 +83,8 @@ def load_spec(name: str | Path) -> ModelSpec:
     # A file that is itself called `mine-2.yaml` has no suffix unless it has a scale of that name.
     if suffix not in spec.scales and path.name == Path(name).name:
         suffix = None
-    scale = suffix or spec.scale or next(iter(spec.scales), None)
+    stock = re.match(r"yolov?\d+([nsmlx])(?![a-z])", path.stem)  # as in yolo11s-obb.yaml
+    scale = suffix or (stock[1] if stock and stock[1] in spec.scales else spec.scale) or next(iter(spec.scales), None)
     if scale is not None and scale not in spec.scales:
         raise UserError(f'{path} has no scale "{scale}". It has: {", ".join(spec.scales) or "none"}.')
     return spec.model_copy(update={"scale": scale})

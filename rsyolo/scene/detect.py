@@ -49,7 +49,8 @@ def as_input(pixels: Tensor, device: torch.device) -> Tensor:
     return pixels.to(device, non_blocking=True).permute(0, 3, 1, 2).float().div_(255)
 
 
-def _stacked(tiles: list[np.ndarray], search: Search) -> Tensor:
+def stack_tiles(tiles: list[np.ndarray], search: Search) -> Tensor:
+    """(batch, height, width, 3), with each tile at the top left and padding after it."""
     height = width = search.framing.size
     if search.pad_to:
         height, width = (
@@ -117,7 +118,7 @@ def detect_scenes(
 
     waiting = tiles()
     while batch := list(islice(waiting, search.batch)):
-        output = network(_stacked([scene.image.read(window, scene.scale) for scene, window in batch], search))
+        output = network(stack_tiles([scene.image.read(window, scene.scale) for scene, window in batch], search))
         for (scene, window), candidates in zip(batch, output, strict=True):
             scene.parts.append(_in_tile(candidates, window, scene.scale, search))
             if on_tile:

@@ -14,6 +14,8 @@ def make(root, files, **spec):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         picture = cv2.imencode(".png", np.zeros((20, 40), np.uint8))[1].tobytes()
         (root / name).write_bytes(picture if text is None else text.encode())
+    if "train" in spec:
+        spec.setdefault("val", spec["train"])
     (root / "my.yaml").write_text(yaml.safe_dump(spec))
     return Dataset(root / "my.yaml")
 
@@ -98,3 +100,39 @@ def test_empty_and_repeated_boxes_are_dropped_and_counted(tmp_path):
 def test_mistakes_are_named(tmp_path, spec, message):
     with pytest.raises(UserError, match=message):
         make(tmp_path, {"i/a.png": None}, **spec).labelled("train")
+
+
+def test_nwpus_own_labels_in_the_listed_split(real_data, datasets_dir):
+    (datasets_dir / "nwpu-vhr10").symlink_to(real_data / "nwpu-vhr10")
+    train, val = (Dataset("nwpu-vhr10.yaml").split(name) for name in ("train", "val"))
+    assert (len(train.pictures), len(val.pictures), train.object_count() + val.object_count()) == (454, 196, 3896)
+    assert train.pictures[0].objects.corners[0, [0, 2]].tolist() == [[563, 478], [630, 573]]
+
+
+def voc(name):
+    box = "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>9</xmax><ymax>5</ymax></bndbox>"
+    return f"<annotation><object><name>{name}</name>{box}</object></annotation>"
+
+
+def download_of(name):
+    """A few files, laid out as the dataset's download is."""
+    if name == "nwpu-vhr10":
+        files = {f"{kind} image set/{n}.jpg": None for kind in ("positive", "negative") for n in range(5)}
+        return files | {f"ground truth/{n}.txt": "( 1, 1),( 9, 5),10 " for n in range(5)}
+    if name == "RSOD":
+        pairs = [(kind, f"{kind}_{n}") for kind in ("aircraft", "oiltank", "overpass", "playground") for n in range(2)]
+        files = {f"{kind}/JPEGImages/{stem}.jpg": None for kind, stem in pairs}
+        return files | {f"{kind}/Annotation/xml/{stem}.xml": voc(kind) for kind, stem in pairs}
+    files = {f"JPEGImages-trainval/{n}.jpg": None for n in range(3)}
+    files |= {f"Annotations/Horizontal Bounding Boxes/{n}.xml": voc("golffield") for n in range(3)}
+    return files | {"ImageSets/Main/train.txt": "0\n2\n", "ImageSets/Main/val.txt": "1\n"}
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("nwpu-vhr10", [(8, 4), (2, 1)]), ("RSOD", [(6, 6), (2, 2)]), ("DIOR", [(2, 2), (1, 1)])]
+)
+def test_a_download_gives_two_splits_that_share_no_picture(datasets_dir, name, expected):
+    make(datasets_dir / name, download_of(name), format="dota")
+    splits = [Dataset(f"{name.lower()}.yaml").split(split) for split in ("train", "val")]
+    assert [(len(split.pictures), split.object_count()) for split in splits] == expected
+    assert not set.intersection(*({picture.path for picture in split.pictures} for split in splits))

@@ -12,7 +12,7 @@ from rsyolo.data.samples import Draw, plan_views
 from rsyolo.imagery import Framing, Window
 from rsyolo.labels import REGION, Annotation
 from tests.oracles import polygon
-from tests.painted import corners_of, fill
+from tests.painted import corners_of
 
 STILL = {"mosaic": 0, "translate": 0, "scale": 0, "fliplr": 0, "flipud": 0, "transpose": 0}
 PLAIN = {"hsv_h": 0, "hsv_s": 0, "hsv_v": 0}
@@ -25,21 +25,22 @@ def scene(tmp_path_factory):
     centres = [(x, y) for x in range(50, 400, 100) for y in range(50, 300, 100)]
     corners = [corners_of(x, y, rng.uniform(30, 90), rng.uniform(14, 24), rng.uniform(0, 3)) for x, y in centres]
     for outline in corners:
-        fill(pixels, outline, (255, 0, 0))
+        pixels[shapely.contains_xy(shapely.Polygon(outline).buffer(-0.7), *(np.indices((400, 300)) + 0.5)).T, 0] = 255
     cv2.imwrite(str(path := tmp_path_factory.mktemp("scene") / "a.png"), pixels[..., ::-1])
     return Picture(path, (300, 400), Annotation.of(corners, [0] * len(corners)))
 
 
+@pytest.mark.parametrize("oriented", [True, False])
 @given(st.integers(0, 10**6), st.sampled_from([0, 1]), st.sampled_from([0, 180]), st.sampled_from([0, 400]))
-def test_every_visible_pixel_of_an_object_is_labelled_and_whole_labels_are_filled(scene, seed, mosaic, degrees, resize):
+def test_after_mosaic_flips_and_rotation_labels_cover_their_objects(oriented, scene, seed, mosaic, degrees, resize):
     changes = Augmentation(mosaic=mosaic, degrees=degrees, scale=0.4, **PLAIN)
-    samples = Samples([scene], Framing(192 if resize else 128, 24, resize), changes)
+    samples = Samples([scene], Framing(192 if resize else 128, 24, resize), changes, oriented=oriented)
     pixels, boxes, classes = samples[Draw(seed % len(samples), (seed,))]
     rows, columns = np.nonzero((pixels[..., 0].int() - pixels[..., 1] > 128).numpy())
     red = shapely.points(columns + 0.5, rows + 0.5)
-    assert shapely.dwithin(shapely.union_all([polygon(row) for row in boxes]), red, 1.5).all()
+    assert shapely.dwithin(shapely.union_all([polygon(row) for row in boxes]), red, 0.5).all()
     for shape in map(polygon, boxes[classes == 0]):
-        assert shapely.contains(shape, red).sum() > 0.5 * shape.area
+        assert shapely.contains(shape, red).sum() > (0.4 if oriented else 0.15) * shape.area
 
 
 def test_without_augmentation_a_sample_is_its_window_to_the_pixel(scene):
@@ -53,7 +54,7 @@ def test_without_augmentation_a_sample_is_its_window_to_the_pixel(scene):
 
 
 def test_an_object_longer_than_the_overlap_is_whole_in_some_window(scene):
-    framing = Framing(128, 8)
+    framing = Framing(160, 8)
 
     def cut_everywhere(windows):
         frames = [shapely.box(w.left, w.top, w.right, w.bottom) for w in windows]

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rsyolo.errors import UserError
-from rsyolo.labels import REGION, Annotation, ClassNames, read_coco, read_dota, read_yolo, write_dota
+from rsyolo.labels import REGION, Annotation, ClassNames, read_coco, read_dota, read_voc, read_yolo, write_dota
 
 DOTA = "10.5 10 50 10 50 30 10 30 ship 0\n60 60 70 60 70 90 60 90 small-vehicle 1\n"
 CORNERS = [[[10.5, 10], [50, 10], [50, 30], [10, 30]], [[60, 60], [70, 60], [70, 90], [60, 90]]]
@@ -120,3 +120,39 @@ def test_coco_outlines_boxes_and_crowds(tmp_path):
 def test_a_bad_coco_entry_is_named(tmp_path, entry):
     with pytest.raises(UserError, match=r"labels\.txt.*annotations?.0"):
         coco(tmp_path, entry)
+
+
+@pytest.mark.parametrize(
+    ("file", "count", "first"),
+    [
+        ("geotiff/OSBS_029.xml", 61, [203, 67, 227, 67, 227, 90, 203, 90]),
+        ("formats/dior-r/00001.xml", 1, [133, 237, 684, 237, 684, 672, 133, 672]),
+        ("formats/ssdd/000001.xml", 1, [215, 48, 261, 45, 268, 143, 223, 147]),
+        ("formats/rolabelimg/demo.xml", 4, [241, 52, 383, 52, 383, 107, 241, 107]),
+    ],
+)
+def test_real_files_of_the_voc_family(real_data, file, count, first):
+    objects = read_voc(real_data / file, ClassNames(None))
+    assert (len(objects), objects.corners[0].ravel().tolist()) == (count, first)
+
+
+def test_a_rolabelimg_angle_turns_clockwise(tmp_path):
+    box = "<robndbox><cx>0</cx><cy>0</cy><w>10</w><h>0</h><angle>0.6435011088</angle></robndbox>"
+    text = f"<Annotation><object><name> Ship </name><difficult>1</difficult>{box}</object></Annotation>"
+    objects = read_voc(saved(tmp_path, text, "utf-16"), names())
+    np.testing.assert_allclose(objects.corners[0, 1], [4, 3])
+    assert objects.difficult.tolist() == [True]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("<annotation><object>", "cannot be parsed"),
+        ("<annotations/>", "expected <annotation>"),
+        ("<annotation><object><name>ship</name><bndbox/></object></annotation>", "object 1: <xmin> is missing"),
+        ('<!DOCTYPE a [<!ENTITY e SYSTEM "labels.txt">]><annotation>&e;</annotation>', "undefined entity"),
+    ],
+)
+def test_a_bad_voc_file_is_named(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        read_voc(saved(tmp_path, text), names())

@@ -104,7 +104,7 @@ def test_guided_anchors_learn_the_hulls_of_thin_bars(tmp_path):
 
     def pyramid(images):
         finest = layers[0](images)
-        return layers[2:4]([finest, layers[1](finest)])
+        return layers[3](layers[2]([finest, layers[1](finest)]))
 
     guided, optimizer = layers[4], torch.optim.Adam(layers[:5].parameters(), 0.01)
     for _ in range(100):

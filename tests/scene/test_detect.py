@@ -22,7 +22,11 @@ def detect_perfectly(objects, shape, framing, batch=3):
         output = torch.zeros(len(pixels), 6, len(objects))
         for candidates, window in zip(output, windows, strict=False):
             centre = np.array([window.left + window.right, window.top + window.bottom]) / 2
-            placement = Placement(Window(0, 0, *window.scaled_size(scale)), centre, np.eye(2) * scale)
+            placement = Placement(
+                Window(0, 0, *window.scaled_size(scale)),
+                centre,
+                np.diag(np.divide(window.scaled_size(scale), window.size)),
+            )
             boxes, _ = place_objects(objects, placement, framing.overlap)
             candidates[[0, 1, 2, 3, 5], : len(boxes)] = boxes.T
             candidates[4, : len(boxes)] = 0.9

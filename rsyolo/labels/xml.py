@@ -1,0 +1,33 @@
+"""What the XML formats share."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from rsyolo.errors import UserError
+from rsyolo.files import read_xml
+from rsyolo.labels.rows import numbers
+
+
+def parse(path: Path, root: str) -> Element:
+    """The file's root element, which must be `root`. Every tag is put in lower case, without its namespace."""
+    tree = read_xml(path)
+    for element in tree.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    if tree.tag != root:
+        raise UserError(f"{path}: expected <{root}> around its content, but found <{tree.tag}>. Is `format` right?")
+    return tree
+
+
+def text(element: Element, tag: str, where: str) -> str:
+    if not (found := (element.findtext(tag) or "").strip()):
+        raise UserError(f"{where}: <{tag}> is missing or empty.")
+    return found
+
+
+def values(element: Element, tags: Iterable[str], where: str) -> list[float]:
+    return numbers([text(element, tag, where) for tag in tags], where)
+
+
+def is_difficult(element: Element) -> bool:
+    return (element.findtext("difficult") or "").strip().lower() not in ("", "0", "0.0", "false", "unspecified")
