@@ -16,15 +16,18 @@ rsyolo finds oriented objects in satellite, aerial and drone imagery.
   rsyolo demo       the whole job on painted scenes, with no download
   rsyolo models     each model and scale, with its size
   rsyolo train      model=rs-retina-obb-n.yaml data=dota.yaml [epochs=100] [cfg=RECIPE.yaml]
-  rsyolo val        [model=best.pt] [data=dota.yaml] [split=val]
-  rsyolo predict    [model=best.pt] source=harbour.tif [conf=0.25] [tile=1024] [overlap=200]
+  rsyolo val        [model=best.pt] [data=dota.yaml] [split=test] [save_as=dota]
+  rsyolo predict    [model=best.pt] source=harbour.tif [save_as=geojson,gpkg,csv,dota,coco,yolo]
   rsyolo export     [model=best.pt] format=onnx [dynamic=True]
+  rsyolo check      data=my.yaml
+  rsyolo convert    data=my.yaml to=dota|yolo|coco|geojson out=DIR [tile=1024 overlap=200]
+  rsyolo score      data=dota.yaml detections=DIR
 
 Options are key=value, as in Ultralytics. For our models, `yolo MODE ...` is the same command.
 With no model=, val, predict and export take the newest run's best.pt.\
 """
 _MODEL_MODES = ("train", "val", "predict", "export", "track", "benchmark")
-_MODES = (*_MODEL_MODES, "demo", "models")
+_MODES = (*_MODEL_MODES, "demo", "models", "check", "convert", "score")
 _TASKS = ("obb", "detect", "segment", "classify", "pose")
 
 
@@ -53,6 +56,10 @@ def _run_model(mode: str, options: dict[str, Any]) -> None:
     if mode == "predict":
         for _ in model.predict(**{"save": True} | options | {"stream": True}):
             pass
+        if model.predictor and (failures := model.predictor.failures):
+            raise UserError(
+                "\n".join([f"{len(failures)} could not be read, and the rest are done:", *map(str, failures)])
+            )
     else:
         getattr(model, mode)(**options)
 
@@ -80,7 +87,7 @@ def run(arguments: list[str]) -> None:
     mode = options.pop("mode", None) or next((word for word in words if word in _MODES), None)
     if mode not in _MODES:
         hint = suggestion(str(mode or next(iter(words), "")), _MODES)
-        raise UserError(f"Name a mode: train, val, predict, export, demo or models.{hint}")
+        raise UserError(f"Name a mode: train, val, predict, export, check, convert, score, demo or models.{hint}")
     for word in words:
         if word != mode:
             options |= {"task": word} if word in _TASKS else {word: True}
@@ -92,6 +99,14 @@ def run(arguments: list[str]) -> None:
         run_demo(options)
     elif mode == "models":
         _list_models()
+    elif mode == "score":
+        from rsyolo.engine.scoring import score_files
+
+        score_files(**options)
+    elif mode in ("check", "convert"):
+        from rsyolo.engine.datasets import check_dataset, convert_dataset
+
+        (check_dataset if mode == "check" else convert_dataset)(**options)
     else:
         _run_model(mode, options)
 

@@ -3,6 +3,7 @@
 import json
 import re
 import uuid
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import fsync
@@ -32,7 +33,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 def read_text(path: Path) -> str:
     with _reading(path):
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_bytes().decode("utf-8-sig")
 
 
 def read_json(path: Path) -> Any:
@@ -75,7 +76,7 @@ def validated(schema: type[Schema], content: Any, origin: str | Path) -> Schema:
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary path that takes the place of `path` only once it has been written whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex[:12]}.partial")
+    partial = path.with_name(f".{uuid.uuid4().hex[:12]}.partial{path.suffix}")
     try:
         yield partial
         with partial.open("rb+") as written:
@@ -93,3 +94,16 @@ def write_text(path: Path, text: str) -> None:
 def safe_name(name: str) -> str:
     """`name` as one harmless part of a file name on any system."""
     return re.sub(r'^\.|[\\/:*?"<>|\x00-\x1f]', "_", name)
+
+
+def unique_names(stems: list[str]) -> list[str]:
+    """Safe file names that differ even where letter case does not count. A repeat gets `-2`, `-3` and so on."""
+    stems = [safe_name(stem) for stem in stems]
+    own, copies, names = {stem.casefold() for stem in stems}, Counter[str](), []
+    for stem in stems:
+        key = stem.casefold()
+        copies[key] += 1
+        while copies[key] > 1 and f"{key}-{copies[key]}" in own:
+            copies[key] += 1
+        names.append(stem if copies[key] == 1 else f"{stem}-{copies[key]}")
+    return names

@@ -1,7 +1,11 @@
 """Painted datasets whose labels are known exactly."""
 
+import json
+
 import cv2
 import numpy as np
+import rasterio
+import rasterio.warp
 import yaml
 
 
@@ -47,3 +51,41 @@ def write_bars(root, train, val, size=192):
     file = root / "bars.yaml"
     file.write_text(yaml.safe_dump({"train": "images/train", "val": "images/val", "names": {0: "warm", 1: "cool"}}))
     return file
+
+
+UTM = {"crs": "EPSG:32617", "transform": rasterio.Affine(0.5, 0, 400_000, 0, -0.5, 3_000_000)}
+
+
+def write_raster(path, pixels, tags=None, descriptions=None, driver="GTiff", **profile):
+    """(height, width, bands) as a raster, by default in UTM at half a metre a pixel."""
+    height, width, count = pixels.shape
+    with rasterio.open(path, "w", driver, width, height, count, dtype=pixels.dtype, **UTM | profile) as file:
+        if tags:
+            file.colorinterp = [rasterio.enums.ColorInterp[tag] for tag in tags]
+        if descriptions:
+            file.descriptions = descriptions
+        file.write(pixels.transpose(2, 0, 1))
+    return path
+
+
+def paint_patchwork(side, seed=7, size=96):
+    """`side` x `side` pictures of bars as one scene, with each bar's class and corners."""
+    rng, pixels, bars = np.random.default_rng(seed), np.empty((side * size, side * size, 3), np.uint8), []
+    for top, left in np.ndindex(side, side):
+        pixels[top * size : (top + 1) * size, left * size : (left + 1) * size], own = paint_bars(rng, size)
+        bars += [(kind, corners + np.array([left, top]) * size) for kind, corners in own]
+    return pixels, bars
+
+
+def write_layer(path, polygons, properties=None, crs="EPSG:4326"):
+    """Polygons in pixels of a raster in `UTM`, as GeoJSON in `crs`."""
+    features = []
+    for number, corners in enumerate(polygons):
+        ring = np.transpose(UTM["transform"] * np.transpose([*corners, corners[0]]))
+        geometry = rasterio.warp.transform_geom(UTM["crs"], crs, {"type": "Polygon", "coordinates": [ring.tolist()]})
+        features.append(
+            {"type": "Feature", "properties": properties[number] if properties else {}, "geometry": geometry}
+        )
+    named = {} if crs == "EPSG:4326" else {"crs": {"type": "name", "properties": {"name": crs}}}
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features} | named))
+    return path

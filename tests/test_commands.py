@@ -107,4 +107,5 @@ def test_the_demo_runs_every_step(tmp_path, monkeypatch):
     monkeypatch.setattr(demo, "_LARGE_SIDE", 400)
     cli.run(["demo", "epochs=1", f"project={tmp_path}"])
     assert (tmp_path / "demo/predict/coast.jpg").exists()
+    assert json.loads((tmp_path / "demo/predict/coast.geojson").read_text())["type"] == "FeatureCollection"
     assert json.loads((tmp_path / "demo/train/metrics.json").read_text())["objects"] > 5

@@ -102,8 +102,8 @@ def test_onnx_gives_the_same_output_in_standard_operators_at_any_size(fitted, tm
 
 def test_visualize_draws_a_heat_map(fitted, tmp_path):
     model, _ = fitted
-    grey = torch.full((1, 3, 96, 128), 0.5)
+    grey = 0.5 + noise(1, 3, 96, 128) / 20
     model(grey, imgsz=128, conf=0, visualize=True, project=tmp_path)
-    red = cv2.imread(str(tmp_path / "predict/image0.heat.jpg"))[..., 2]
+    blue, _, red = cv2.imread(str(tmp_path / "predict/image0.heat.jpg")).astype(int).transpose(2, 0, 1)
     assert red.shape == (96, 128)
-    assert red.max() - red.min() > 50
+    assert (red - blue).min() < -30 < 30 < (red - blue).max()

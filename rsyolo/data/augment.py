@@ -40,11 +40,14 @@ class Augmentation(BaseModel):
         return np.array([[1, shear_x], [shear_y, 1]]) @ rotation @ flips
 
     def recolour(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """RGB `pixels` with their hue shifted, and their saturation and value scaled."""
+        """RGB `pixels` with their hue shifted, and their saturation and value scaled. Other bands get only the last."""
         if not (self.hsv_h or self.hsv_s or self.hsv_v):
             return pixels
         hue, saturation, value = rng.uniform(-1, 1, 3) * (self.hsv_h, self.hsv_s, self.hsv_v)
         levels = np.arange(256)
         table = np.dstack([(levels + round(hue * 180)) % 180, levels * (1 + saturation), levels * (1 + value)])
-        hsv = cv2.LUT(cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV), table.round().clip(0, 255).astype(np.uint8))
+        table = table.round().clip(0, 255).astype(np.uint8)
+        if pixels.shape[2] != 3:
+            return table[0, :, 2][pixels]
+        hsv = cv2.LUT(cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV), table)
         return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)

@@ -1,5 +1,6 @@
 """Where a dataset's pictures and label files are on disk."""
 
+import os
 from collections import defaultdict
 from pathlib import Path
 
@@ -33,7 +34,9 @@ class Layout:
 
     def _missing(self, path: Path) -> UserError:
         parts = [part for split in ("train", "val") for part in self.spec.parts(split)]
-        expected = dict.fromkeys(name for part in parts for name in [part.images, *_choices(part.labels)[:1]])
+        expected = dict.fromkeys(
+            name for part in parts for name in [*_choices(part.images), *_choices(part.labels)[:1]]
+        )
         source = f"Get the dataset from {self.spec.homepage}\n" if self.spec.homepage else ""
         return UserError(
             f"{self.file.name}: {path} does not exist.\n{source}It expects these in {self.root}:\n"
@@ -50,8 +53,16 @@ class Layout:
             return found
         raise self._missing(paths[0])
 
+    def has_pictures(self, part: Part) -> bool:
+        try:
+            return bool(self.pictures(part)) and (not part.names or self.find(part.names).exists())
+        except UserError:
+            return False
+
     def pictures(self, part: Part) -> list[Path]:
         """All the pictures that `images` holds or lists."""
+        if not part.images:
+            raise UserError(f'{self.file}: a split needs "images".')
         source = self.find(part.images)
         if source.is_dir():
             paths = list_files(source, SUFFIXES)
@@ -61,7 +72,7 @@ class Layout:
             paths = [(source.parent if line.startswith("./") else self.root) / line for line in _lines(source)]
         if not paths:
             raise UserError(f"{source}: no pictures here. These kinds are read: {' '.join(SUFFIXES)}.")
-        return paths
+        return paths if source.is_dir() else list(dict.fromkeys(paths))
 
     def picked(self, part: Part, paths: list[Path]) -> list[Path]:
         """Those of `paths` that the part's `list` names, if it has one."""
@@ -70,15 +81,31 @@ class Layout:
         listing, index = self.find(part.names), NameIndex(paths)
         return list(dict.fromkeys(index.require(name, listing) for name in _lines(listing)))
 
-    def label_folders(self, part: Part, pictures: list[Path]) -> list[Path]:
-        """The part's `labels`, or as in stock, each picture's folder with its last `images` changed to `labels`."""
+    def label_files(self, part: Part, pictures: list[Path], suffix: str) -> tuple[list[Path | None], list[Path]]:
+        """Each picture's label file, if it has one, and the label files that are no picture's.
+
+        They are anywhere under the part's `labels`. Without that, as in stock, they are in the picture's folder
+        with its last `images` changed to `labels`.
+        """
         if part.labels:
-            return [self.find(part.labels)] * len(pictures)
-        beside = {}
-        for folder in {picture.parent for picture in pictures}:
-            head, found, tail = f"{folder.as_posix()}/".rpartition("/images/")
-            beside[folder] = Path(f"{head}/labels/{tail}") if found else folder
-        return [beside[picture.parent] for picture in pictures]
+            source = self.find(part.labels)
+            every = list_files(source, (suffix,)) if source.is_dir() else [source]
+            index = NameIndex(every)
+            files = [index.matching(picture) for picture in pictures]
+        else:
+            indices, every, files = {}, [], []
+            for picture in pictures:
+                if (folder := os.path.dirname(picture)) not in indices:  # noqa: PTH120
+                    head, found, tail = f"{picture.parent.as_posix()}/".rpartition("/images/")
+                    own = list_files(Path(f"{head}/labels/{tail}" if found else folder), (suffix,), deep=False)
+                    indices[folder] = NameIndex(own)
+                    every += own
+                files.append(indices[folder].matching(picture))
+        owners: dict[str, Path] = {}
+        for picture, file in zip(pictures, files, strict=True):
+            if file and (other := owners.setdefault(str(file), picture)) is not picture:
+                raise UserError(f"{file} could belong to either {other} or {picture}. Rename one of them.")
+        return files, [file for file in every if str(file) not in owners and file.name != "classes.txt"]
 
 
 class NameIndex:
@@ -93,7 +120,7 @@ class NameIndex:
         """The file with the stem of `wanted`; of several, the one whose path agrees with it best."""
         paths = self._by_stem.get(wanted.stem.casefold(), [])
         if len(paths) < 2:
-            return next(iter(paths), None)
+            return paths[0] if paths else None
 
         def agreement(path: Path) -> tuple[bool, int, bool]:
             folders = zip(path.parts[-2::-1], wanted.parts[-2::-1], strict=False)
@@ -104,8 +131,11 @@ class NameIndex:
             raise UserError(f'"{wanted}" could mean either {best} or {second}. Rename one of them.')
         return best
 
-    def require(self, name: str, origin: Path) -> Path:
-        """The picture that `origin` calls `name`, with or without its suffix."""
-        if found := self.matching(Path(name if name.lower().endswith(SUFFIXES) else f"{name}._")):
+    def named(self, name: str) -> Path | None:
+        """The picture called `name`, with or without its suffix."""
+        return self.matching(Path(name if name.lower().endswith(SUFFIXES) else f"{name}._"))
+
+    def require(self, name: str, origin: str | Path | None, among: str = "the images") -> Path:
+        if found := self.named(name):
             return found
-        raise UserError(f'{origin} names the picture "{name}", which is not among the images.')
+        raise UserError(f'{origin}: the picture "{name}" is not in {among}.')

@@ -16,7 +16,7 @@ from rsyolo.errors import UserError
 
 @dataclass(frozen=True)
 class Batch:
-    """(batch, size, size, 3) 8-bit RGB `pixels`, and what is in them."""
+    """8-bit (batch, size, size, channels) `pixels`, and what is in them."""
 
     pixels: Tensor
     targets: Targets

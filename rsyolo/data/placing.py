@@ -1,6 +1,6 @@
 """Putting part of a picture, and its objects, on the network's input with one warp."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from rsyolo.boxes import canonical, from_corners, from_hulls, into_frame, polygon_hulls
-from rsyolo.imagery import PADDING, Image, Window
+from rsyolo.imagery import PADDING, Image, Window, by_channels
 from rsyolo.labels import REGION, Annotation
 
 # A cut object of which this share shows is still taught as an object.
-_RECOGNISABLE = 0.6
+RECOGNISABLE = 0.6
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Placement:
 
 
 def place_pixels(image: Image, placement: Placement) -> np.ndarray:
-    """The RGB pixels of the placement's cell."""
+    """The pixels of the placement's cell."""
     cell, limits = placement.cell, image.shape[::-1]
     low = np.clip(np.floor(placement.centre - placement.reach) - 2, 0, np.subtract(limits, 1)).astype(int)
     high = np.clip(np.ceil(placement.centre + placement.reach) + 2, low + 1, limits).astype(int)
@@ -46,7 +46,8 @@ def place_pixels(image: Image, placement: Placement) -> np.ndarray:
     linear = placement.matrix * np.divide(window.size, pixels.shape[1::-1])
     # OpenCV puts whole coordinates at pixels' centres, and we at their corners.
     shift = placement.apply(low) - (cell.left, cell.top) + linear.sum(1) / 2 - 0.5
-    return cv2.warpAffine(pixels, np.column_stack([linear, shift]), cell.size, borderValue=(PADDING,) * 3)
+    matrix = np.column_stack([linear, shift])
+    return by_channels(lambda part: cv2.warpAffine(part, matrix, cell.size, borderValue=(PADDING,) * 4), pixels)
 
 
 def _visible_boxes(boxes: Tensor, parts: np.ndarray) -> Tensor:
@@ -62,29 +63,43 @@ def _visible_boxes(boxes: Tensor, parts: np.ndarray) -> Tensor:
     return torch.cat([centre, high - low, angle[:, None]], 1)
 
 
-def place_objects(
-    objects: Annotation, placement: Placement, overlap: float, oriented: bool = True
-) -> tuple[Tensor, Tensor]:
-    """The (N, 5) boxes and (N,) classes of everything that shows in the cell. Unless `oriented`, boxes are hulls.
+@dataclass(frozen=True)
+class Visible:
+    """The objects that show in a cell: their `rows`, the (N, 5) `boxes` of what shows, and two (N,) masks."""
 
-    A cut object becomes the box of its visible part. That stays an object if most of it shows, or if it is as large
-    as the `overlap` of tiles, because then no tile need ever show more. Otherwise it becomes a region to ignore.
+    rows: np.ndarray
+    boxes: Tensor
+    cut: np.ndarray
+    recognisable: np.ndarray
+
+
+def visible_parts(objects: Annotation, placement: Placement, overlap: float, oriented: bool = True) -> Visible:
+    """Unless `oriented`, the boxes are hulls.
+
+    A cut object is recognisable if most of it shows, or if what shows is as large as the `overlap` of tiles, because
+    then no tile need ever show more.
     """
     cell = placement.cell
     start, end = (cell.left, cell.top), (cell.right, cell.bottom)
-    corners = placement.apply(objects.corners)
-    near = ((corners.max(1) > start) & (corners.min(1) < end)).all(1)
-    corners, classes = corners[near], torch.from_numpy(objects.classes[near])
-    points = torch.from_numpy(corners)
+    placed = replace(objects, corners=placement.apply(objects.corners))
+    low, high = placed.hulls()
+    rows = np.flatnonzero(((high > start) & (low < end)).all(1))
+    points, cut = torch.from_numpy(placed.corners[rows]), ((low[rows] < start) | (high[rows] > end)).any(1)
     boxes = from_corners(points) if oriented else from_hulls(polygon_hulls(points))
-    shown = torch.ones_like(classes, dtype=torch.bool)
-    cut = torch.from_numpy(((corners.min(1) < start) | (corners.max(1) > end)).any(1))
+    shown, recognisable = np.ones_like(cut), np.ones_like(cut)
     if cut.any():
-        outlines = shapely.convex_hull(shapely.multipoints(corners[cut.numpy()]))
+        outlines = shapely.convex_hull(shapely.multipoints(points[cut].numpy()))
         parts = shapely.clip_by_rect(outlines, *start, *end)
-        share = torch.from_numpy(shapely.area(parts) / shapely.area(outlines))
-        visible = _visible_boxes(boxes[cut], parts)
-        large = (visible[:, 2:4] >= 0.9 * boxes[cut, 2:4].clamp_max(overlap)).all(1)
-        classes[cut] = torch.where((share >= _RECOGNISABLE) | large, classes[cut], REGION)
-        boxes[cut], shown[cut] = canonical(visible) if oriented else visible, share > 0
-    return boxes[shown].float(), classes[shown]
+        share, visible = shapely.area(parts) / shapely.area(outlines), _visible_boxes(boxes[cut], parts)
+        large = (visible[:, 2:4] >= 0.9 * boxes[cut, 2:4].clamp_max(overlap)).all(1).numpy()
+        shown[cut], recognisable[cut] = share > 0, (share >= RECOGNISABLE) | large
+        boxes[cut] = canonical(visible) if oriented else visible
+    return Visible(rows[shown], boxes[shown], cut[shown], recognisable[shown])
+
+
+def place_objects(
+    objects: Annotation, placement: Placement, overlap: float, oriented: bool = True
+) -> tuple[Tensor, Tensor]:
+    """The (N, 5) boxes and (N,) classes of all that shows in the cell. What is not recognisable becomes a region."""
+    seen = visible_parts(objects, placement, overlap, oriented)
+    return seen.boxes.float(), torch.from_numpy(np.where(seen.recognisable, objects.classes[seen.rows], REGION))

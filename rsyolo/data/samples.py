@@ -1,17 +1,19 @@
 """Training samples, cut from whole pictures as they are needed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+import shapely
 import torch
 from torch import Tensor
 
 from rsyolo.data.augment import Augmentation
-from rsyolo.data.dataset import Picture
+from rsyolo.data.effects import Effects
+from rsyolo.data.pictures import Picture
 from rsyolo.data.placing import Placement, place_objects, place_pixels
-from rsyolo.imagery import Framing, Window, open_cached
+from rsyolo.imagery import RGB, Framing, Radiometry, Window
 from rsyolo.imagery.cache import LARGE
 
 
@@ -33,11 +35,27 @@ class Draw:
     mosaic: bool = True
 
 
+def _extent(picture: Picture) -> Window:
+    return Window(0, 0, *picture.shape[::-1]) if picture.area is None else Window.around(picture.area.bounds)
+
+
+def _tiles(picture: Picture, framing: Framing, scale: float) -> list[Window]:
+    """Over the labelled part of the picture."""
+    extent = _extent(picture)
+    bounds = (
+        np.array([astuple(tile) for tile in framing.tiles(extent.size[::-1], scale)]) + (extent.left, extent.top) * 2
+    )
+    if picture.area is not None:
+        shapely.prepare(picture.area)
+        bounds = bounds[shapely.intersects(picture.area, shapely.box(*(bounds + np.array([1, 1, -1, -1]) / 4).T))]
+    return [Window(*row) for row in bounds.tolist()]
+
+
 def plan_views(picture: Picture, framing: Framing, zoom: float = 1) -> list[View]:
     """The picture's tiles, and a further window around each object that would fit in one but that they all cut."""
     scale, limits = framing.scale(picture.shape) * zoom, picture.shape[::-1]
-    windows = framing.tiles(picture.shape, scale)
-    side = np.array(windows[0].size)
+    windows = _tiles(picture, framing, scale)
+    side = np.array(framing.tiles(picture.shape, scale)[0].size)
     corners = picture.objects.corners[picture.objects.classes >= 0].clip(0, limits)
     low, high = corners.min(1), corners.max(1)
     at_risk = ((high - low).max(1) > framing.overlap / scale) & (np.ceil(high) - np.floor(low) <= side).all(1)
@@ -51,7 +69,7 @@ def plan_views(picture: Picture, framing: Framing, zoom: float = 1) -> list[View
 
 
 class Samples(torch.utils.data.Dataset):
-    """One sample for each view: (size, size, 3) 8-bit RGB, (N, 5) boxes and (N,) classes.
+    """One sample for each view: 8-bit (size, size, channels), (N, 5) boxes and (N,) classes.
 
     Args:
         zooms: Each picture is seen at each of these multiples of its scale.
@@ -66,9 +84,12 @@ class Samples(torch.utils.data.Dataset):
         zooms: Sequence[float] = (1,),
         cache_from: float = LARGE,
         oriented: bool = True,
+        radiometry: Radiometry = RGB,
+        effects: Effects | None = None,
     ) -> None:
         self.framing, self.augmentation, self.cache_from = framing, augmentation, cache_from
         self.pictures, self.zooms, self.oriented = pictures, list(zooms), oriented
+        self.radiometry, self.effects = radiometry, effects
         self.views = [view for picture in pictures for zoom in zooms for view in plan_views(picture, framing, zoom)]
         self._objects = np.array(
             [(number, row) for number, p in enumerate(pictures) for row in np.flatnonzero(p.objects.classes >= 0)], int
@@ -108,13 +129,15 @@ class Samples(torch.utils.data.Dataset):
         else:
             pieces = [self._whole(view, rng)]
 
-        canvas = np.empty((size, size, 3), np.uint8)
+        canvas = np.empty((size, size, self.radiometry.channels), np.uint8)
         placed = []
         for picture, placement in pieces:
             cell = placement.cell
-            pixels = place_pixels(open_cached(picture.path, self.cache_from), placement)
+            pixels = place_pixels(picture.open(self.radiometry, self.cache_from), placement)
             canvas[cell.top : cell.bottom, cell.left : cell.right] = self.augmentation.recolour(pixels, rng)
             placed.append(place_objects(picture.objects, placement, self.framing.overlap, self.oriented))
+        if self.effects:
+            canvas = np.ascontiguousarray(self.effects(canvas, rng))
         boxes, classes = zip(*placed, strict=True)
         return torch.from_numpy(canvas), torch.cat(boxes), torch.cat(classes)
 
@@ -145,5 +168,6 @@ class Samples(torch.utils.data.Dataset):
             placement = self._placement(cell, view.scale, rng)
             centre = rng.uniform((window.left, window.top), (window.right, window.bottom))
         # Show no padding where the picture is large enough, and all of the picture where it is not.
-        bounds = np.sort([placement.reach, picture.shape[::-1] - placement.reach], axis=0)
+        extent = np.reshape(astuple(_extent(picture)), (2, 2))
+        bounds = np.sort([extent[0] + placement.reach, extent[1] - placement.reach], axis=0)
         return picture, replace(placement, centre=centre.clip(*bounds))

@@ -1,15 +1,51 @@
 """The content of a dataset YAML. Stock's form is a part of ours."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    field_validator,
+)
 
 from rsyolo.errors import UserError
 from rsyolo.files import read_yaml, validated
-from rsyolo.labels import nwpu
+from rsyolo.labels import nwpu, visdrone
 
+Format = Literal[
+    "yolo",
+    "dota",
+    "coco",
+    "voc",
+    "nwpu",
+    "hrsc",
+    "fair1m",
+    "cvat",
+    "labelme",
+    "labelstudio",
+    "visdrone",
+    "csv",
+    "vector",
+]
+Bands = Annotated[
+    list[PositiveInt], BeforeValidator(lambda bands: [bands] if isinstance(bands, int) else bands), Field(min_length=1)
+]
 _Paths = str | list[str]
+
+
+def _rising(pair: tuple[float, float]) -> tuple[float, float]:
+    if not pair[0] < pair[1]:
+        raise ValueError("the first value must be the lower")
+    return pair
+
+
+Range = Annotated[tuple[float, float], AfterValidator(_rising)]
 
 
 class Part(BaseModel):
@@ -19,13 +55,17 @@ class Part(BaseModel):
         images: A folder, or a text file of pictures' paths.
         labels: A folder or file. Of a list, the first that exists.
         names: A text file that picks pictures by name.
+        area, layer, class_field: For this part, in place of the dataset's own.
     """
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
-    images: str
+    images: str | None = None
     labels: _Paths | None = None
     names: str | None = Field(None, alias="list")
+    area: str | None = None
+    layer: str | None = None
+    class_field: str | None = None
 
 
 _Split = str | Part | list[str | Part] | None
@@ -37,7 +77,7 @@ class DatasetSpec(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     path: str | None = None
-    format: Literal["yolo", "dota", "coco", "voc", "nwpu"] = "yolo"
+    format: Format = "yolo"
     homepage: str | None = None
     train: _Split = None
     val: _Split = None
@@ -49,6 +89,16 @@ class DatasetSpec(BaseModel):
     rectangles: bool = False
     tile: PositiveInt | None = None
     overlap: NonNegativeInt | None = None
+    aliases: dict[str, str] = {}
+    area: str | None = None
+    area_layer: str | None = None
+    complete: bool = False
+    layer: str | None = None
+    class_field: str | None = None
+    bands: Bands | None = None
+    channels: PositiveInt = 3
+    stretch: Range | None = None
+    albumentations: list[str | dict[str, dict[str, Any] | None]] = []
 
     @field_validator("format", mode="before")
     @classmethod
@@ -84,8 +134,8 @@ def load_dataset_spec(path: Path) -> DatasetSpec:
         raise UserError(f"{path}: nc is {spec.nc}, but there are {len(spec.names)} names.")
     if spec.names and len(set(spec.names)) < len(spec.names):
         raise UserError(f"{path}: a class is listed twice in names.")
-    if spec.format == "nwpu" and not spec.names:
-        spec.names = list(nwpu.NAMES)
+    if spec.format in ("nwpu", "visdrone") and not spec.names:
+        spec.names = list(nwpu.NAMES if spec.format == "nwpu" else visdrone.NAMES)
     if spec.format == "yolo" and not spec.names:
         if not spec.nc:
             raise UserError(f'{path}: YOLO labels hold no class names, so it needs "names". Or is "format" missing?')

@@ -26,7 +26,7 @@ def _kept_bytes(network: Network, side: int, device: torch.device, precision: to
     box = torch.tensor([[side / 2, side / 2, 32, 16, 0]])
     targets = Targets(box, torch.tensor([0]), torch.tensor([0])).to(device)
     with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor), autocast(device, precision):
-        network(torch.zeros(2, 3, side, side, device=device), targets)
+        network(torch.zeros(2, network.spec.channels, side, side, device=device), targets)
     return sum(kept.values())
 
 

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import TypeAdapter
 
 from rsyolo import __version__
 from rsyolo.catalog import MARKER
 from rsyolo.errors import UserError
 from rsyolo.files import replacing, validated
-from rsyolo.imagery import Framing
+from rsyolo.imagery import RGB, Framing, Radiometry
 from rsyolo.nn import ModelSpec, Network, build_network
 
 FORMAT = 1
@@ -25,14 +26,17 @@ class Card:
         multiple: The sides of the network's input must be multiples of this.
         data: The name of the dataset YAML that it was trained on, without its folder.
         rect: Whether pictures are by default padded only to a `multiple`, and not to a square.
+        seen: The fingerprints of the pictures that it was trained on, with spaces between them.
     """
 
     names: list[str]
     framing: Framing
+    radiometry: Radiometry = RGB
     oriented: bool = True
     multiple: int = 32
     data: str | None = None
     rect: bool = False
+    seen: str = ""
 
     @property
     def task(self) -> str:
@@ -43,7 +47,7 @@ class Card:
 
     @classmethod
     def from_dict(cls, content: dict[str, Any]) -> "Card":
-        return cls(**content | {"framing": Framing(**content["framing"])})
+        return TypeAdapter(cls).validate_python(content)
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ class Checkpoint:
             network = build_network(validated(ModelSpec, content["model"], path), str(path))
             network.load_state_dict(content["weights"])
             return cls(network.eval(), Card.from_dict(content["card"]), content["training"], content["resume"])
-        except (OSError, RuntimeError, KeyError, TypeError, pickle.UnpicklingError) as error:
+        except (OSError, RuntimeError, KeyError, TypeError, ValueError, pickle.UnpicklingError) as error:
             raise UserError(f"{path}: this is not a whole rsyolo checkpoint ({str(error).splitlines()[0]}).") from error
 
 

@@ -5,16 +5,34 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rsyolo.data import Dataset, Samples, Split
+from rsyolo.data import Dataset, Picture, Samples, Split
+from rsyolo.data.effects import Effects
 from rsyolo.engine.checkpoint import Card
-from rsyolo.engine.options import TrainOptions
+from rsyolo.engine.options import FramedOptions, TrainOptions
 from rsyolo.engine.validator import in_classes_of
 from rsyolo.errors import UserError
-from rsyolo.imagery import Framing
+from rsyolo.imagery import Framing, Radiometry, open_image
 from rsyolo.imagery.cache import LARGE
+from rsyolo.labels.dota import read_dota_gsd
 from rsyolo.nn import Network
 
 _IMGSZ = 640
+_SURVEYED = 500  # pictures whose ground resolution is looked up
+
+
+def framing_for(
+    dataset: Dataset, train: Split, options: FramedOptions, imgsz: int | None = None, multiple: int = 32
+) -> Framing:
+    """The window's size is a typed `tile`, else a typed `imgsz`, else the dataset's `tile`, else `imgsz`."""
+    spec, size = dataset.spec, options.imgsz or imgsz or _IMGSZ
+    if spec.tile:
+        framing = Framing(spec.tile, spec.tile // 5 if spec.overlap is None else spec.overlap)
+    elif any(picture.area is not None for picture in train.pictures):
+        framing = Framing(size, size // 5)  # a part of a picture has no size to be resized by
+    else:
+        framing = Framing.for_pictures([picture.shape for picture in train.pictures], size)
+    overlap = spec.overlap if options.overlap is None and not spec.tile else options.overlap
+    return framing.adjusted(options.imgsz, options.tile, overlap, multiple)
 
 
 @dataclass(frozen=True)
@@ -23,12 +41,15 @@ class Course:
     names: list[str]
     train: Split
     val: Split
+    radiometry: Radiometry
+    effects: Effects | None
 
     @classmethod
     def read(cls, options: TrainOptions) -> "Course":
         if not options.data:
             raise UserError("Training needs a dataset, such as data=dota.yaml.")
         dataset = Dataset(options.data)
+        effects = Effects(listed, str(dataset.file)) if (listed := dataset.spec.albumentations) else None
         train, val = dataset.labelled("train"), dataset.labelled(options.split)
         if options.classes and max(options.classes) >= len(dataset.names):
             raise UserError(f"classes={options.classes}: the dataset's go from 0 to {len(dataset.names) - 1}.")
@@ -38,20 +59,30 @@ class Course:
             chosen = sorted(np.random.default_rng(options.seed).permutation(count)[:wanted])
             train = replace(train, pictures=[train.pictures[index] for index in chosen])
         names = ["item"] if options.single_cls else dataset.names
-        return cls(dataset, names, *(in_classes_of(names, dataset, split, options) for split in (train, val)))
+        train, val = (
+            in_classes_of(names, dataset, split, options.classes, options.single_cls) for split in (train, val)
+        )
+        if not train.object_count():
+            raise UserError(f"{dataset.file}: fraction= and classes= leave no objects to train on.")
+        return cls(dataset, names, train, val, dataset.radiometry(train, options.bands, options.stretch), effects)
+
+    def _gsd(self, picture: Picture) -> float | None:
+        if place := open_image(picture.path).georeference:
+            return place.gsd
+        return read_dota_gsd(picture.labels) if self.dataset.spec.format == "dota" and picture.labels else None
 
     def card(self, network: Network, options: TrainOptions, imgsz: int | None) -> Card:
-        """The window's size is a typed `tile`, else a typed `imgsz`, else the dataset's `tile`, else `imgsz`."""
-        spec = self.dataset.spec
-        if spec.tile:
-            framing = Framing(spec.tile, spec.tile // 5 if spec.overlap is None else spec.overlap)
-        else:
-            shapes = [picture.shape for picture in self.train.pictures]
-            framing = Framing.for_pictures(shapes, options.imgsz or imgsz or _IMGSZ)
-        overlap = spec.overlap if options.overlap is None and not spec.tile else options.overlap
-        framing = framing.adjusted(options.imgsz, options.tile, overlap, network.multiple)
-        return Card(self.names, framing, network.oriented, network.multiple, self.dataset.file.name, network.spec.rect)
+        framing, pictures = framing_for(self.dataset, self.train, options, imgsz, network.multiple), self.train.pictures
+        known = [(gsd, p) for p in pictures[:: len(pictures) // _SURVEYED + 1] if (gsd := self._gsd(p))]
+        if known:
+            seen_at = [gsd / framing.scale(picture.shape) / zoom for gsd, picture in known for zoom in options.zooms]
+            finest, coarsest = np.percentile(seen_at, (2, 98), method="nearest").tolist()
+            framing = replace(framing, gsd=(finest, coarsest))
+        seen = " ".join(sorted({picture.fingerprint() for picture in pictures}))
+        data, rect = self.dataset.file.name, network.spec.rect
+        return Card(self.names, framing, self.radiometry, network.oriented, network.multiple, data, rect, seen)
 
     def samples(self, card: Card, options: TrainOptions) -> Samples:
         cache_from = LARGE if options.cache is None else 0 if options.cache else math.inf
-        return Samples(self.train.pictures, card.framing, options, options.zooms, cache_from, card.oriented)
+        pictures, zooms = self.train.pictures, options.zooms
+        return Samples(pictures, card.framing, options, zooms, cache_from, card.oriented, card.radiometry, self.effects)

@@ -47,11 +47,12 @@ class Exporter(Job):
         self.run_callbacks("on_export_start")
         options, self.file = self.args, path
         card = replace(card, framing=card.framing.adjusted(options.imgsz, options.tile, options.overlap, card.multiple))
+        card = replace(card, radiometry=card.radiometry.adjusted(options.bands, options.stretch))
         network = copy.deepcopy(network).to(_CPU, memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
         size = card.framing.size
         self.say(f"Exporting to ONNX for {'any size' if options.dynamic else f'{options.batch} x {size} x {size} px'}")
         model = self._graph(network, card)
-        stock = {
+        stock: dict[str, Any] = {
             "task": card.task,
             "names": dict(enumerate(card.names)),
             "stride": card.multiple,
@@ -75,10 +76,10 @@ class Exporter(Job):
 
     def _graph(self, network: Network, card: Card) -> onnx.ModelProto:
         options, size = self.args, card.framing.size
-        example, free = torch.zeros(options.batch, 3, size, size), None
+        example, free = torch.zeros(options.batch, card.radiometry.channels, size, size), None
         if options.dynamic:
             # Tracing takes a size of 1, or two equal sizes, as a rule.
-            example = torch.zeros(2, 3, 10 * card.multiple, 12 * card.multiple)
+            example = torch.zeros(2, card.radiometry.channels, 10 * card.multiple, 12 * card.multiple)
             free = ({0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
@@ -102,7 +103,9 @@ class Exporter(Job):
         return model
 
     def _check(self, network: Network, file: Path, size: int) -> None:
-        noise = torch.randint(256, (1, size // 4, size // 4, 3), generator=torch.Generator().manual_seed(0))
+        noise = torch.randint(
+            256, (1, size // 4, size // 4, network.spec.channels), generator=torch.Generator().manual_seed(0)
+        )
         pixels = noise.byte().repeat_interleave(4, 1).repeat_interleave(4, 2)
         expected, given = TorchRuntime(network, _CPU)(pixels), OnnxRuntime(file, _CPU)(pixels)
         if (

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from rsyolo.engine.drawing import overview_scale
+from rsyolo.drawing import overview_scale
 from rsyolo.engine.runtime import TorchRuntime
-from rsyolo.imagery import Image
+from rsyolo.imagery import Image, as_rgb
 from rsyolo.scene import Search, as_input
 from rsyolo.scene.detect import stack_tiles
 
@@ -40,8 +40,8 @@ def heat_map(runtime: TorchRuntime, image: Image, search: Search) -> np.ndarray:
     """RGB of the image, shrunk if it is very large, coloured from blue to red by each place's share in the scores."""
     network = runtime.network
     head = next(module for module in network.modules() if isinstance(module, nn.ModuleList | nn.Sequential))[-1]
-    shrink, scale = overview_scale(image), search.framing.scale(image.shape)
-    picture = image.read(scale=shrink)
+    shrink, scale = overview_scale(image), search.scales(image)[0]
+    picture = as_rgb(image.read(scale=shrink))
     heat = np.zeros(picture.shape[:2], np.float32)
     for window in search.framing.tiles(image.shape, scale):
         tile = image.read(window, scale)

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 import ultralytics
 from torch import nn
-from ultralytics.engine.results import Results
 from ultralytics.utils import LOGGER
 from ultralytics.utils.callbacks import get_default_callbacks
 
@@ -18,6 +17,7 @@ from rsyolo.engine.checkpoint import Card, Checkpoint
 from rsyolo.engine.hardware import choose_device
 from rsyolo.engine.options import DetectOptions, ExportOptions, PredictOptions, ValOptions, parse_options
 from rsyolo.engine.predictor import Predictor
+from rsyolo.engine.results import SceneResults
 from rsyolo.engine.runs import run_folder
 from rsyolo.engine.runtime import OnnxRuntime, Runtime, TorchRuntime
 from rsyolo.engine.start import load_pretrained
@@ -26,7 +26,7 @@ from rsyolo.engine.training import new_run, resumed_run, with_recipe
 from rsyolo.engine.validator import Validator, in_classes_of
 from rsyolo.errors import UserError
 from rsyolo.files import read_yaml
-from rsyolo.imagery import Framing
+from rsyolo.imagery import Framing, Radiometry
 from rsyolo.metrics import Scores
 from rsyolo.nn import Network, build_network, load_spec
 from rsyolo.nn.cost import flops, parameter_count
@@ -62,7 +62,12 @@ class YOLO(ultralytics.YOLO):
             self.model = network = build_network(load_spec(path), str(path)).eval()
             names = [str(index) for index in range(network.spec.nc)]
             self.card = Card(
-                names, Framing(640, 128, resize_up_to=1920), network.oriented, network.multiple, rect=network.spec.rect
+                names,
+                Framing(640, 128, resize_up_to=1920),
+                Radiometry(network.spec.channels),
+                network.oriented,
+                network.multiple,
+                rect=network.spec.rect,
             )
         elif is_ours(path) and suffix == ".onnx":
             self._onnx = OnnxRuntime(path, choose_device("cpu"))
@@ -78,6 +83,7 @@ class YOLO(ultralytics.YOLO):
             raise UserError(f"{path}: this is not a model YAML, a checkpoint, or an ONNX file that rsyolo exported.")
         self.task, self.model_name = self.card.task, str(path)
         self.ckpt_path = str(path) if self._trained else None
+        self._identity = f"{path.resolve()} {path.exists() and path.stat().st_mtime_ns}"
 
     def _check_task(self, task: str | None) -> None:
         if task not in (None, self.task):
@@ -131,16 +137,25 @@ class YOLO(ultralytics.YOLO):
         self._open(self.trainer.best)
         return self.metrics
 
-    def val(self, **options: Any) -> Scores:
-        """Score whole scenes, and write `metrics.json`. `data` defaults to what the model was trained on."""
+    def val(self, **options: Any) -> Scores | None:
+        """Score whole scenes, and write `metrics.json`. `data` defaults to what the model was trained on.
+
+        A split with no labels has no scores, but its detections are saved if `save_as` asks for them.
+        """
         chosen = parse_options(ValOptions, self._given(options))
         runtime, dataset = self._runtime(chosen), Dataset(chosen.data or self._own_data())
-        split = in_classes_of(self.card.names, dataset, dataset.labelled(chosen.split), chosen)
-        validator = Validator(split, self.card, chosen, chosen.batch, self.callbacks)
+        split = dataset.split(chosen.split) if chosen.save_as else dataset.labelled(chosen.split)
+        split = in_classes_of(self.card.names, dataset, split, chosen.classes, chosen.single_cls)
+        validator = Validator(split, self.card, chosen, self.callbacks)
         validator.say(split.describe())
-        self.metrics = validator(runtime)
-        validator.report(self.metrics, run_folder(chosen, self.task, "val"))
-        return self.metrics
+        if split.object_count():
+            self.metrics = validator(runtime)
+            validator.report(run_folder(chosen, self.task, "val"))
+            return self.metrics
+        validator.detect(runtime)
+        validator.save_detections(folder := run_folder(chosen, self.task, "val"))
+        validator.say(f"There are no labels to score against. Detections saved to {folder}")
+        return None
 
     def _own_data(self) -> str:
         """A checkpoint holds only its dataset's name. The path is in the `args.yaml` of its run."""
@@ -150,10 +165,12 @@ class YOLO(ultralytics.YOLO):
         data = Path(str(read_yaml(record).get("data"))) if record.is_file() else Path()
         return str(data) if data.name == self.card.data and data.is_file() else self.card.data
 
-    def predict(self, source: Any = None, stream: bool = False, **options: Any) -> list[Results] | Iterator[Results]:
+    def predict(
+        self, source: Any = None, stream: bool = False, **options: Any
+    ) -> list[SceneResults] | Iterator[SceneResults]:
         """Detect in a picture of any size, or in many. With `stream`, results are made one at a time."""
         chosen = parse_options(PredictOptions, self._given(options))
-        self.predictor = Predictor(self._runtime(chosen), self.card, chosen, self.callbacks)
+        self.predictor = Predictor(self._runtime(chosen), self.card, chosen, self._identity, self.callbacks)
         results = self.predictor(source)
         return results if stream else list(results)
 

@@ -18,6 +18,8 @@ from pydantic import (
 from ultralytics.utils import DEFAULT_CFG_DICT
 
 from rsyolo.data.augment import Augmentation, Fraction
+from rsyolo.data.convert import Target
+from rsyolo.data.spec import Bands, Range
 from rsyolo.errors import UserError, suggestion
 from rsyolo.files import validated
 
@@ -35,57 +37,111 @@ def _square(value: Any) -> Any:
 Side = Annotated[int, Field(ge=32, le=16384)]
 
 
+def _formats(value: Any) -> Any:
+    return value.strip("[]").lower().replace(",", " ").split() if isinstance(value, str) else value
+
+
+Formats = Annotated[list[Literal["geojson", "gpkg", "csv", "dota", "coco", "yolo"]], BeforeValidator(_formats)]
+Zooms = Annotated[list[Annotated[float, Field(ge=0.05, le=8)]], BeforeValidator(_as_list), Field(min_length=1)]
+SplitName = Literal["train", "val", "test"]
+
+
 class Options(BaseModel):
     """What every mode takes."""
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
-    device: Any = None
     verbose: bool = True
-    imgsz: Annotated[Side, BeforeValidator(_square)] | None = None
-    tile: StrictBool | Side | None = None
-    overlap: NonNegativeInt | None = None
-    project: str | None = None
-    name: str | None = None
     exist_ok: bool = False
 
 
-class DetectOptions(Options):
+class RunOptions(Options):
+    """What the modes that write a run's folder take."""
+
+    project: str | None = None
+    name: str | None = None
+
+
+class FramedOptions(RunOptions):
+    """How pictures meet a network."""
+
+    imgsz: Annotated[Side, BeforeValidator(_square)] | None = None
+    tile: StrictBool | Side | None = None
+    overlap: NonNegativeInt | None = None
+    bands: Bands | None = None
+    stretch: Range | None = None
+
+
+class DetectOptions(FramedOptions):
     """What every mode that detects takes."""
 
+    device: Any = None
     conf: Fraction | None = None
     iou: Fraction = 0.3
     max_det: PositiveInt | None = None
     agnostic_nms: bool = False
     classes: Annotated[list[NonNegativeInt], BeforeValidator(_as_list)] | None = None
+    zooms: Zooms = [1]
     rect: bool | None = None
     half: bool = False
     quantize: Literal[16, 32, "fp16", "fp32"] | None = None
 
 
-class PredictOptions(DetectOptions):
+class SearchOptions(DetectOptions):
+    """What val and predict take."""
+
     batch: PositiveInt | None = None
-    save: bool = False
-    visualize: bool = False
+    gsd: PositiveFloat | None = None
+    augment: bool = False
+    save_as: Formats | None = None
     save_txt: bool = False
     save_conf: bool = False
+
+
+class PredictOptions(SearchOptions):
+    save: bool = False
+    save_crop: bool = False
+    visualize: bool = False
+    resume: bool = False
+    vid_stride: PositiveInt = 1
     show_labels: bool | None = None
     show_conf: bool = True
     line_width: PositiveInt | None = None
 
 
 class DataOptions(DetectOptions):
-    """What the modes that read a dataset take."""
+    """What train and val take."""
 
     data: str | None = None
-    split: Literal["train", "val", "test"] = "val"
+    split: SplitName = "val"
     single_cls: bool = False
     plots: bool = True
     workers: NonNegativeInt = 8
 
 
-class ValOptions(DataOptions):
-    batch: PositiveInt | None = None
+class ValOptions(DataOptions, SearchOptions):
+    save_json: bool = False
+
+
+class ScoreOptions(RunOptions):
+    data: str
+    detections: str
+    split: SplitName = "val"
+    task: Literal["obb", "detect"] | None = None
+    plots: bool = True
+
+
+class CheckOptions(FramedOptions):
+    data: str
+    plots: bool = True
+
+
+class ConvertOptions(Options):
+    data: str
+    to: Target
+    out: str
+    tile: Side | None = None
+    overlap: NonNegativeInt | None = None
 
 
 class TrainOptions(DataOptions, Augmentation):
@@ -97,7 +153,6 @@ class TrainOptions(DataOptions, Augmentation):
     batch: Annotated[StrictInt, Field(ge=1)] | Literal[-1] | Annotated[float, Field(gt=0, lt=1)] | None = None
     nbs: PositiveInt | None = None
     fraction: PositiveFloat = 1.0
-    zooms: Annotated[list[Annotated[float, Field(ge=0.05, le=8)]], BeforeValidator(_as_list), Field(min_length=1)] = [1]
     cache: StrictBool | Literal["ram", "disk"] | None = None
     seed: NonNegativeInt = 0
     deterministic: bool = False
@@ -134,7 +189,8 @@ class TrainOptions(DataOptions, Augmentation):
     warmup_ratio: Fraction = 0.05
 
 
-class ExportOptions(Options):
+class ExportOptions(FramedOptions):
+    device: Any = None
     format: str = "onnx"
     batch: PositiveInt = 1
     dynamic: bool = False
@@ -147,6 +203,9 @@ _MODES: dict[type[Options], str] = {
     ValOptions: "val",
     PredictOptions: "predict",
     ExportOptions: "export",
+    ScoreOptions: "score",
+    CheckOptions: "check",
+    ConvertOptions: "convert",
 }
 Chosen = TypeVar("Chosen", bound=Options)
 

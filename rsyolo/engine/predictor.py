@@ -1,23 +1,24 @@
-"""Prediction: from a source to stock's `Results`, and to files."""
+"""Prediction: from a source to `Results`, and to files."""
 
 import time
+from collections import Counter, deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import cv2
-import torch
-from ultralytics.engine.results import Results
-from ultralytics.utils import TQDM
+from ultralytics.utils import LOGGER, TQDM
 
-from rsyolo.boxes import to_hulls
+from rsyolo.drawing import draw, save_picture
 from rsyolo.engine.checkpoint import Card
-from rsyolo.engine.drawing import draw, save_picture
 from rsyolo.engine.heat_map import heat_map
+from rsyolo.engine.journal import Journal
 from rsyolo.engine.options import PredictOptions
+from rsyolo.engine.outputs import Outputs
+from rsyolo.engine.results import SceneResults
 from rsyolo.engine.runs import Callbacks, Job, run_folder
 from rsyolo.engine.runtime import Runtime, TorchRuntime, plan_search
-from rsyolo.engine.sources import list_sources, open_sources
+from rsyolo.engine.sources import Frame, Source, list_sources, open_source
 from rsyolo.engine.validator import capped
 from rsyolo.errors import UserError
 from rsyolo.imagery import Image
@@ -28,101 +29,160 @@ _TILES_FOR_A_BAR = 9
 
 
 class Predictor(Job):
-    """Detects in pictures of any size."""
+    """Detects in pictures of any size.
+
+    Args:
+        identity: Changes when the model does.
+
+    Attributes:
+        failures: The error of each source that could not be read. The others are still done.
+    """
 
     def __init__(
-        self, runtime: Runtime, card: Card, options: PredictOptions, callbacks: Callbacks | None = None
+        self, runtime: Runtime, card: Card, options: PredictOptions, identity: str, callbacks: Callbacks | None = None
     ) -> None:
         super().__init__(options, callbacks)
         if options.visualize and not isinstance(runtime, TorchRuntime):
             raise UserError("visualize=True needs gradients, which an ONNX file does not have. Use its checkpoint.")
         self.runtime, self.card, self.args = runtime, card, options
         self.search = plan_search(runtime, card, options, _CONF, options.batch)
+        self.radiometry = card.radiometry.adjusted(options.bands, options.stretch)
+        self._settings = (
+            f"{identity} {options.model_dump_json(exclude={'resume', 'verbose', 'device', 'batch', 'exist_ok'})}"
+        )
         self.save_dir: Path | None = None
-        self.results: list[Results] = []
-        self._stems: set[str] = set()
+        self.results: list[SceneResults] = []
+        self.failures: list[UserError] = []
         self._bar: Any = None
+        self._videos: dict[str, Any] = {}
 
-    def __call__(self, source: Any) -> Iterator[Results]:
-        """One result for each picture, made as it is asked for. A missing source is reported at once."""
-        items = list_sources(source)
-        if self.args.save or self.args.save_txt or self.args.visualize:
-            self.save_dir = run_folder(self.args, self.card.task, "predict")
-        return self._results(open_sources(items), len(items))
+    def __call__(self, source: Any) -> Iterator[SceneResults]:
+        """One result for each picture or frame, made as it is asked for. A missing source is reported at once."""
+        options, self._sources = self.args, list_sources(source, self.radiometry)
+        if any((options.save, options.save_txt, options.save_crop, options.save_as, options.visualize, options.resume)):
+            self.save_dir = run_folder(options, self.card.task, "predict", newest=options.resume)
+            self._outputs = Outputs(self.save_dir, options.save_as, self.card)
+            self._journal = Journal(self.save_dir, self._settings)
+        return self._results()
 
-    def _results(self, images: Iterator[Image], count: int) -> Iterator[Results]:
+    def _fail(self, error: UserError) -> None:
+        if len(self._sources) == 1:
+            raise error
+        LOGGER.error(str(error))
+        self.failures.append(error)
+
+    def _detections(self) -> Iterator[tuple[Frame, Detections, bool]]:
+        """Each frame, its detections, and whether they are new."""
+        waiting: deque[tuple[Frame, Detections | None]] = deque()
+
+        def images() -> Iterator[Image]:
+            for source in self._sources:
+                try:
+                    finished = self._journal.recall(source) if self.args.resume else None
+                    for frame in open_source(source, self.radiometry, self.args.vid_stride):
+                        waiting.append((frame, finished))
+                        if finished is None:
+                            yield frame.image
+                except UserError as error:
+                    self._fail(error)
+
+        def recalled() -> Iterator[tuple[Frame, Detections, bool]]:
+            while waiting and (finished := waiting[0][1]) is not None:
+                yield waiting.popleft()[0], finished, False
+
+        for image, found in detect_scenes(images(), self.runtime, self.search, self._on_tile):
+            yield from recalled()
+            frame, _ = waiting.popleft()
+            if isinstance(found, UserError):
+                self._fail(found)
+            else:
+                yield frame, capped(found, self.args.max_det, image), True
+        yield from recalled()
+
+    def _results(self) -> Iterator[SceneResults]:
         self.run_callbacks("on_predict_start")
-        scenes = detect_scenes(images, self.runtime, self.search, self._on_tile)
-        for number in range(1, count + 1):
+        started, counts = time.perf_counter(), Counter[str]()
+        try:
             self.run_callbacks("on_predict_batch_start")
-            started = time.perf_counter()
-            image, found = next(scenes)
-            found = capped(found, self.args.max_det, image)
-            milliseconds = (time.perf_counter() - started) * 1000
-            self.results = [self._result(image, found, milliseconds)]
-            self.run_callbacks("on_predict_postprocess_end")
-            if self.save_dir:
-                self._save(self.save_dir, image, found)
-            self.say(f"image {number}/{count} {image.path}: {self._summary(image, found)}, {milliseconds:.0f} ms")
-            self.run_callbacks("on_predict_batch_end")
-            yield self.results[0]
+            for frame, found, new in self._detections():
+                milliseconds = (time.perf_counter() - started) * 1000
+                self.results = [SceneResults(frame.image, found, self.card.names, self.card.oriented, milliseconds)]
+                self.run_callbacks("on_predict_postprocess_end")
+                if self.save_dir:
+                    self._save(self.save_dir, frame, found, new)
+                where = frame.source.path + (f" frame {frame.number}" if frame.number else "")
+                took = f"{milliseconds:.0f} ms" if new else "done before"
+                self.say(f"{where}: {self._summary(frame.image, found)}, {took}")
+                counts.update(frames=1, objects=len(found))
+                frame.image.close()
+                self.run_callbacks("on_predict_batch_end")
+                yield self.results[0]
+                started = time.perf_counter()
+        finally:
+            for video in self._videos.values():
+                video.release()
+        if self.failures and not counts["frames"]:
+            raise UserError(f"None of the {len(self._sources)} sources could be read. {self.failures[0]}")
+        if not counts["objects"]:
+            self.say(
+                f"Nothing was found at conf={self.search.conf:g}. Try a lower conf=, other sizes with zooms=[0.5,1,2], "
+                f"or other bands= if the colours look wrong. This model knows only: {', '.join(self.card.names)}."
+            )
         if self.save_dir:
+            self._outputs.finish()
             self.say(f"Results saved to {self.save_dir}")
         self.run_callbacks("on_predict_end")
 
-    def _on_tile(self, done: int, total: int) -> None:
+    def _on_tile(self, image: Image, done: int, total: int) -> None:
         if total < _TILES_FOR_A_BAR or not self.verbose:
             return
         if done == 1:
-            self._bar = TQDM(total=total, desc="Tiles")
+            self._bar = TQDM(total=total, desc=f"Tiles of {Path(image.path).name}")
         self._bar.update(1)
         if done == total:
             self._bar.close()
 
     def _summary(self, image: Image, found: Detections) -> str:
-        framing = self.search.framing
-        scale = framing.scale(image.shape)
-        tiles = len(framing.tiles(image.shape, scale))
-        how = f"{tiles} tiles of {framing.size} px" if tiles > 1 else "whole"
+        """What was chosen for the picture, and what was found in it."""
+        scales, place = self.search.scales(image), image.georeference
+        tiles = sum(len(self.search.framing.tiles(image.shape, scale)) for scale in scales)
+        parts = [
+            f"{image.shape[1]}x{image.shape[0]}" + (f" at {place.gsd:.3g} m a pixel" if place else ""),
+            image.treatment,
+            f"scale {' and '.join(f'{scale:.3g}' for scale in scales)}",
+            f"{tiles:,} tiles of {self.search.framing.size} px" if tiles > 1 else "",
+        ]
         counts = zip(self.card.names, found.classes.bincount().tolist(), strict=False)
-        objects = ", ".join(f"{count} {name}" for name, count in counts if count)
-        nothing = f"nothing above conf={self.search.conf:g}"
-        return f"{image.shape[1]}x{image.shape[0]}, {how} at scale {scale:.3g}: {objects or nothing}"
+        objects = ", ".join(f"{count:,} {name}" for name, count in counts if count)
+        return f"{', '.join(filter(None, parts))}: {objects or 'no detections'}"
 
-    def _result(self, image: Image, found: Detections, milliseconds: float) -> Results:
-        geometry = found.boxes if self.card.oriented else to_hulls(found.boxes)
-        rows = torch.cat([geometry, found.scores[:, None], found.classes[:, None].float()], 1)
-        result = Results(
-            cv2.cvtColor(image.read(), cv2.COLOR_RGB2BGR),
-            image.path,
-            dict(enumerate(self.card.names)),
-            speed={"preprocess": 0.0, "inference": milliseconds, "postprocess": 0.0},
-            **{"obb" if self.card.oriented else "boxes": rows},
-        )
-        result.save_dir = self.save_dir and str(self.save_dir)
-        return result
+    def _target(self, folder: Path, source: Source, suffix: str) -> Path:
+        """With `project`, `name` and `exist_ok`, the run's folder can be a source's own."""
+        own = source.is_file and folder.samefile(source.content.parent)
+        return folder / f"{source.name}{'.detections' * own}{suffix}"
 
-    def _save(self, folder: Path, image: Image, found: Detections) -> None:
-        # Pictures of one name, from different folders or formats, must not overwrite each other.
-        stem = name = Path(image.path).stem
-        copies = 1
-        while stem.casefold() in self._stems:
-            copies += 1
-            stem = f"{name}-{copies}"
-        self._stems.add(stem.casefold())
-        options = self.args
+    def _save(self, folder: Path, frame: Frame, found: Detections, new: bool) -> None:
+        options, source, image, objects = self.args, frame.source, frame.image, found.annotation()
+        self.results[0].save_dir = str(folder)
+        self._outputs.add(source.name, image, objects, frame.number, write=new)
+        if not new:
+            return
+        stem = f"{source.name}_{frame.number}" if frame.number else source.name
         if options.save:
-            picture = draw(
-                image, found.annotation(), self.card.names, options.show_labels, options.show_conf, options.line_width
-            )
-            target = folder / f"{stem}.jpg"
-            # With `project`, `name` and `exist_ok`, the run's folder can be the source's own.
-            if target.exists() and Path(image.path).exists() and target.parent.samefile(Path(image.path).parent):
-                target = folder / f"{stem}.detections.jpg"
-            save_picture(target, picture)
+            picture = draw(image, objects, self.card.names, options.show_labels, options.show_conf, options.line_width)
+            if frame.number:
+                if source.name not in self._videos:
+                    file, codec = self._target(folder, source, ".mp4"), cv2.VideoWriter.fourcc(*"mp4v")
+                    self._videos[source.name] = cv2.VideoWriter(str(file), codec, frame.fps, picture.shape[1::-1])
+                self._videos[source.name].write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
+            else:
+                save_picture(self._target(folder, source, ".jpg"), picture)
         if options.visualize and isinstance(self.runtime, TorchRuntime):
             save_picture(folder / f"{stem}.heat.jpg", heat_map(self.runtime, image, self.search))
-        if options.save_txt:
+        if options.save_crop:
+            self.results[0].save_crop(folder / "crops", f"{stem}.jpg")
+        if options.save_txt and "yolo" not in (options.save_as or ()):
             labels = folder / "labels" / f"{stem}.txt"
             labels.unlink(missing_ok=True)  # stock appends
             self.results[0].save_txt(labels, options.save_conf)
+        self._journal.record(source, found)

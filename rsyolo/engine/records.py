@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rsyolo.boxes import to_corners
 from rsyolo.data import Batch
-from rsyolo.engine.drawing import draw, save_picture, sheet
+from rsyolo.drawing import draw, save_picture, sheet
 from rsyolo.files import write_text
 from rsyolo.imagery import ArrayImage
 from rsyolo.labels import Annotation

@@ -1,5 +1,6 @@
 """Run folders, messages and callbacks, as stock keeps them."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
@@ -8,15 +9,19 @@ from typing import Any
 from ultralytics.cfg import get_save_dir
 from ultralytics.utils import LOGGER
 
-from rsyolo.engine.options import Options
+from rsyolo.engine.options import Options, RunOptions
 
 Callbacks = dict[str, list[Callable[[Any], None]]]
 
 
-def run_folder(options: Options, task: str, mode: str) -> Path:
-    """A new folder at `project/name`, or under Ultralytics' `runs_dir`."""
+def run_folder(options: RunOptions, task: str, mode: str, newest: bool = False) -> Path:
+    """A new folder at `project/name`, or under Ultralytics' `runs_dir`. With `newest`, the last such one again."""
     where = {key: getattr(options, key) for key in ("project", "name", "exist_ok")}
     folder = get_save_dir(SimpleNamespace(task=task, mode=mode, **where))
+    if newest:
+        first = get_save_dir(SimpleNamespace(task=task, mode=mode, **where | {"exist_ok": True}))
+        runs = [run for run in first.parent.glob("*") if re.fullmatch(rf"{re.escape(first.name)}(-?\d+)?", run.name)]
+        folder = first if options.name else max(runs, key=lambda run: run.stat().st_mtime, default=first)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

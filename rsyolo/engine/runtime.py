@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from rsyolo.catalog import MARKER
 from rsyolo.engine.checkpoint import Card, check_format
 from rsyolo.engine.hardware import autocast
-from rsyolo.engine.options import DetectOptions
+from rsyolo.engine.options import SearchOptions
 from rsyolo.errors import UserError
 from rsyolo.scene import Search, as_input
 
@@ -21,7 +21,7 @@ CARD_KEY = "rsyolo_card"
 
 @dataclass(frozen=True)
 class TorchRuntime:
-    """From (batch, height, width, 3) 8-bit RGB to candidates. `network` is on `device`, in evaluation mode."""
+    """From 8-bit (batch, height, width, channels) to candidates. `network` is on `device`, in evaluation mode."""
 
     network: nn.Module
     device: torch.device
@@ -79,7 +79,7 @@ class OnnxRuntime:
 Runtime = TorchRuntime | OnnxRuntime
 
 
-def plan_search(runtime: Runtime, card: Card, options: DetectOptions, conf: float, batch: int | None) -> Search:
+def plan_search(runtime: Runtime, card: Card, options: SearchOptions, conf: float, batch: int | None) -> Search:
     """How to detect under `options`. `conf` is the mode's default confidence."""
     framing = card.framing.adjusted(options.imgsz, options.tile, options.overlap, card.multiple)
     if runtime.fixed_size and (framing.size != runtime.fixed_size or options.rect):
@@ -95,4 +95,7 @@ def plan_search(runtime: Runtime, card: Card, options: DetectOptions, conf: floa
         None if options.classes is None else tuple(options.classes),
         batch or (8 if runtime.device.type == "cuda" else 1),
         card.multiple if (card.rect and not runtime.fixed_size if options.rect is None else options.rect) else None,
+        options.gsd,
+        tuple(dict.fromkeys(options.zooms)),
+        options.augment,
     )

@@ -2,21 +2,60 @@
 
 import glob
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
 import torch
 
 from rsyolo.errors import UserError
-from rsyolo.files import read_text
-from rsyolo.imagery import SUFFIXES, ArrayImage, Image, list_files, open_image
+from rsyolo.files import read_text, unique_names
+from rsyolo.imagery import SUFFIXES, ArrayImage, Image, Radiometry, list_files, open_image
+from rsyolo.imagery.video import VIDEO_SUFFIXES, Video
 
-_TO_RGB = {1: cv2.COLOR_GRAY2RGB, 3: cv2.COLOR_BGR2RGB, 4: cv2.COLOR_BGRA2RGB}
+_KINDS = SUFFIXES + VIDEO_SUFFIXES
+_STREAM = re.compile(r"(rtsps?|rtmps?|tcp|udp|srt|https?)://", re.IGNORECASE)
+_MOST_BANDS = 64
+
+
+@dataclass(frozen=True)
+class Source:
+    """One picture, or one sequence of frames.
+
+    Attributes:
+        content: A file, a picture in memory, an iterable of frames, or the URL or number of a stream.
+        path: How it is shown. A stream's URL is not, since it may hold a password.
+        name: The stem of its output files, which no other source of the run has.
+    """
+
+    content: Any
+    path: str
+    name: str = ""
+
+    @property
+    def is_file(self) -> bool:
+        return isinstance(self.content, Path)
+
+    @property
+    def is_sequence(self) -> bool:
+        if self.is_file:
+            return self.content.suffix.lower() in VIDEO_SUFFIXES
+        return not isinstance(self.content, np.ndarray)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A source's picture. In a sequence, it has a `number` from 1."""
+
+    source: Source
+    image: Image
+    number: int | None = None
+    fps: float = 30
 
 
 def _files(source: str) -> list[Path]:
@@ -24,14 +63,14 @@ def _files(source: str) -> list[Path]:
     if path.is_file() and path.suffix.lower() == ".txt":
         return [file for line in read_text(path).splitlines() if line.strip() for file in _listed(path, line.strip())]
     if path.is_dir():
-        found = list_files(path, SUFFIXES)
+        found = list_files(path, _KINDS)
     elif path.exists() or glob.has_magic(source):
         matches = [str(path)] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
-        found = [Path(match) for match in matches if match.lower().endswith(SUFFIXES)]
+        found = [Path(match) for match in matches if match.lower().endswith(_KINDS)]
     else:
         raise UserError(f"{source}: no such file or folder.")
     if not found:
-        raise UserError(f"{source}: no pictures here. These kinds are read: {' '.join(SUFFIXES)}.")
+        raise UserError(f"{source}: no pictures here. These kinds are read: {' '.join(_KINDS)}.")
     return found
 
 
@@ -41,36 +80,70 @@ def _listed(listing: Path, line: str) -> list[Path]:
     return _files(line if Path(line).exists() else str(listing.parent / line))
 
 
-def _arrays(source: Any) -> list[np.ndarray]:
-    """RGB pictures from stock's forms in memory: BGR arrays, PIL images, and RGB tensors in [0, 1]."""
+def _arrays(source: Any, by_bands: bool) -> list[np.ndarray]:
+    """(height, width, bands) from stock's forms in memory: BGR arrays, PIL images, and RGB tensors in [0, 1].
+
+    Args:
+        by_bands: Leave an array's bands in their order, for `bands` to choose from.
+    """
     if isinstance(source, PIL.Image.Image):
-        if source.mode.startswith(("I", "F")):
-            raise UserError(f"This PIL image has mode {source.mode}, and only 8-bit pictures can be read.")
-        return [np.asarray(PIL.ImageOps.exif_transpose(source).convert("RGB"))]
-    if isinstance(source, torch.Tensor) and source.ndim in (3, 4) and source.shape[-3] == 3 and source.numel():
+        upright = PIL.ImageOps.exif_transpose(source)
+        return [np.atleast_3d(upright if source.mode.startswith(("I", "F", "L")) else upright.convert("RGB"))[..., :3]]
+    if isinstance(source, torch.Tensor) and source.ndim in (3, 4) and 0 < source.shape[-3] <= _MOST_BANDS:
         levels = source if source.dtype == torch.uint8 or source.max() > 1.001 else source * 255
-        pixels = levels.detach().float().round().clamp(0, 255).byte().movedim(-3, -1).cpu().contiguous().numpy()
+        if levels.min() >= 0 and levels.max() <= 255.5:
+            levels = levels.float().round().byte()
+        pixels = levels.detach().movedim(-3, -1).cpu().contiguous().numpy()
         return list(pixels.reshape(-1, *pixels.shape[-3:]))
-    if isinstance(source, np.ndarray) and source.ndim in (2, 3) and source.size and source.dtype == np.uint8:
-        channels = source.shape[2] if source.ndim == 3 else 1
-        if channels in _TO_RGB:
-            return [cv2.cvtColor(source, _TO_RGB[channels])]
+    if isinstance(source, np.ndarray) and source.ndim in (2, 3) and source.size and source.dtype.kind in "uif":
+        pixels = np.atleast_3d(source)
+        count = pixels.shape[2]
+        if not by_bands and (count == 3 or (count, pixels.dtype) == (4, np.uint8)):
+            return [pixels[..., 2::-1].copy()]
+        if count <= _MOST_BANDS:
+            return [pixels]
     kind = f"{getattr(source, 'dtype', type(source).__name__)} {tuple(getattr(source, 'shape', ())) or ''}".strip()
-    raise UserError(
-        f"A source is a path, a PIL image, a (height, width, 3) uint8 BGR array or an RGB tensor, not {kind}."
-    )
+    raise UserError(f"A source is a path, a PIL image, a (height, width, bands) array or a tensor, not {kind}.")
 
 
-def list_sources(source: Any) -> list[Path | np.ndarray]:
-    """The pictures of a file, folder, glob, text file of paths, picture in memory, or list of those."""
-    if source is None:
+def list_sources(given: Any, radiometry: Radiometry) -> list[Source]:
+    """The sources in a file, folder, glob, text file of paths, stream, picture or sequence in memory, or list."""
+    if given is None:
         raise UserError("Prediction needs a picture or a folder, such as source=harbour.tif.")
-    items: list[Path | np.ndarray] = []
-    for one in source if isinstance(source, list | tuple) else [source]:
-        items += _files(os.fspath(one)) if isinstance(one, str | os.PathLike) else _arrays(one)
-    return items
+    sources: list[Source] = []
+    for one in given if isinstance(given, list | tuple) else [given]:
+        if isinstance(one, int) or (isinstance(one, str) and one.isdecimal() and not Path(one).exists()):
+            sources.append(Source(int(one), f"camera{one}"))
+        elif isinstance(one, str) and _STREAM.match(one):
+            sources.append(Source(one, f"stream{len(sources)}"))
+        elif isinstance(one, str | os.PathLike):
+            sources += [Source(path, str(path)) for path in _files(os.fspath(one))]
+        elif isinstance(one, Iterator) or (isinstance(one, np.ndarray) and one.ndim == 4):
+            sources.append(Source(iter(one), f"frames{len(sources)}"))
+        else:
+            arrays = enumerate(_arrays(one, radiometry.bands is not None), len(sources))
+            sources += [Source(pixels, f"image{number}.jpg") for number, pixels in arrays]
+    names = unique_names([Path(source.path).stem for source in sources])
+    return [replace(source, name=name) for source, name in zip(sources, names, strict=True)]
 
 
-def open_sources(items: list[Path | np.ndarray]) -> Iterator[Image]:
-    for number, item in enumerate(items):
-        yield open_image(item) if isinstance(item, Path) else ArrayImage(item, f"image{number}.jpg")
+def open_source(source: Source, radiometry: Radiometry, stride: int = 1) -> Iterator[Frame]:
+    if not source.is_sequence:
+        if source.is_file:
+            yield Frame(source, open_image(source.content, radiometry))
+        else:
+            yield Frame(source, ArrayImage(source.content, source.path, radiometry))
+        return
+    frames: Iterable[tuple[int, np.ndarray]]
+    if isinstance(source.content, Iterator):
+        arrays = (_arrays(item, radiometry.bands is not None)[0] for item in source.content)
+        frames, fps = ((index + 1, pixels) for index, pixels in enumerate(arrays) if index % stride == 0), 30.0
+    else:
+        video = Video(str(source.content.absolute()) if source.is_file else source.content, source.path)
+        frames, fps = video.frames(stride), video.fps
+    stretch = None
+    for number, pixels in frames:
+        image = ArrayImage(pixels, source.path, radiometry, stretch)
+        # One stretch for the whole sequence, or it would flicker. A blank first frame says nothing about it.
+        stretch = stretch or (image.stretch if pixels.min() < pixels.max() else None)
+        yield Frame(source, image, number, fps / stride)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from timm.models import adapt_input_conv
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
@@ -18,8 +19,11 @@ def _backbones(network: Network) -> list[Timm]:
 
 
 def transfer(network: Network, weights: dict[str, Tensor], origin: str) -> str:
-    """Copy the `weights` whose names and shapes match, and say how many did."""
+    """Copy the `weights` whose names and shapes match, and say how many did. RGB filters spread over other bands."""
     own = network.state_dict()
+    first = next(key for key, value in own.items() if value.ndim == 4 and key.endswith("weight"))
+    if first in weights and weights[first].shape[1] == 3 != own[first].shape[1]:
+        weights = weights | {first: adapt_input_conv(own[first].shape[1], weights[first])}
     # Anchors are the YAML's choice, not something learnt.
     matching = {
         key: value

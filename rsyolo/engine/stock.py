@@ -7,7 +7,7 @@ from ultralytics.nn.tasks import guess_model_task, torch_safe_load
 
 from rsyolo.engine.checkpoint import Card
 from rsyolo.errors import UserError
-from rsyolo.imagery import Framing
+from rsyolo.imagery import Framing, Radiometry
 
 
 class StockNetwork(nn.Module):
@@ -39,4 +39,5 @@ def load_stock(path: Path) -> tuple[StockNetwork, Card]:
     size = max(imgsz) if isinstance(imgsz, list) else imgsz
     # Stock records no picture sizes. What is much larger than its input is tiled at native resolution.
     framing = Framing(size, size // 5, resize_up_to=3 * size).adjusted(None, None, None, multiple)
-    return StockNetwork(model).eval(), Card(list(model.names.values()), framing, task == "obb", multiple)
+    radiometry = Radiometry(model.yaml.get("channels", 3))
+    return StockNetwork(model).eval(), Card(list(model.names.values()), framing, radiometry, task == "obb", multiple)

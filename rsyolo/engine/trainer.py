@@ -14,12 +14,13 @@ from ultralytics.utils import LOGGER, TQDM
 from ultralytics.utils.plotting import plot_results
 
 from rsyolo.data import Batches
+from rsyolo.data.checks import warnings_about
 from rsyolo.engine.batch_size import fitting_batch
 from rsyolo.engine.checkpoint import Card, Checkpoint
 from rsyolo.engine.course import Course
 from rsyolo.engine.hardware import choose_device, core_count, training_precision
 from rsyolo.engine.learner import Learner
-from rsyolo.engine.options import TrainOptions
+from rsyolo.engine.options import DataOptions, FramedOptions, TrainOptions, ValOptions
 from rsyolo.engine.records import draw_batch, write_history
 from rsyolo.engine.runs import Callbacks, Job
 from rsyolo.engine.runtime import TorchRuntime
@@ -27,6 +28,7 @@ from rsyolo.engine.schedule import rate_factor
 from rsyolo.engine.start import freeze
 from rsyolo.engine.validator import Validator
 from rsyolo.files import write_text
+from rsyolo.imagery import open_image
 from rsyolo.metrics import Scores
 from rsyolo.nn import Network, Stage
 
@@ -94,15 +96,22 @@ class Trainer(Job):
         self.args = options.model_copy(
             update={"batch": batch, "data": str(course.dataset.file), "device": str(self.device)}
         )
-        # The card's framing already holds the typed sizes.
-        scoring = options.model_copy(update={"imgsz": None, "tile": None, "overlap": None})
-        self.validator = Validator(course.val, card, scoring, callbacks=callbacks)
+        # The card already holds the typed sizes and bands. A run is scored at one zoom, whatever it trains at.
+        scoring = options.model_dump(
+            include=set(DataOptions.model_fields) - set(FramedOptions.model_fields) - {"zooms"}
+        )
+        self.validator = Validator(course.val, card, ValOptions(**scoring), callbacks)
         self.data = {"names": dict(enumerate(card.names)), "nc": len(card.names)}
         self.epoch, self.stop = self.standing.epochs, False
         self.tloss: dict[str, Tensor] = {}
         self.metrics: dict[str, float] = {}
         self.fitness: float | None = None
         self.say(f"{course.train.describe()}\n{course.val.describe()}")
+        splits = [course.train] if options.split == "train" else [course.train, course.val]
+        for warning in warnings_about(splits, card.names, card.framing):
+            LOGGER.warning(warning)
+        if treatment := open_image(course.train.pictures[0].path, card.radiometry).treatment:
+            self.say(f"Pixels of {course.train.pictures[0].path.name}: {treatment}")
         self.say(
             f"Training on {self.device} in {str(precision).removeprefix('torch.')}: {card.framing.describe()}, "
             f"{len(samples):,} samples an epoch, batch {batch}\nLogging results to {folder}"
@@ -244,7 +253,7 @@ class Trainer(Job):
         if not scores or self.standing.best_epoch != self.standing.epochs:
             scores = self._score(Checkpoint.load(self.best).network.to(self.device))
         self.say(f"\n{self.standing.epochs} epochs took {self.standing.seconds / 60:.1f} minutes. Best: {self.best}")
-        self.validator.report(scores, self.save_dir)
+        self.validator.report(self.save_dir)
         if self.args.plots:
             plot_results(self.csv)
         return scores

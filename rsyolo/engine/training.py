@@ -52,7 +52,9 @@ def new_run(spec: ModelSpec, weights: Network | None, given: dict[str, Any], cal
 
     gains = {name: gain for name in ("box", "cls", "dfl", "angle") if (gain := getattr(options, name)) is not None}
     torch.manual_seed(options.seed)
-    network = build_network(spec.with_gains(gains).model_copy(update={"nc": len(course.names)}))
+    network = build_network(
+        spec.with_gains(gains).model_copy(update={"nc": len(course.names), "channels": course.radiometry.channels})
+    )
     card = course.card(network, options, imgsz)
     if weights and options.pretrained is True:
         start: str | None = transfer(network, weights.state_dict(), "the checkpoint")

@@ -1,7 +1,7 @@
 """Validation: prediction on whole scenes, and then scoring, so that the score describes what a user gets."""
 
-import json
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -9,36 +9,37 @@ from ultralytics.utils import LOGGER, TQDM
 
 from rsyolo.data import Dataset, Split
 from rsyolo.engine.checkpoint import Card
-from rsyolo.engine.drawing import draw, save_picture
-from rsyolo.engine.options import DataOptions
+from rsyolo.engine.options import ValOptions
+from rsyolo.engine.outputs import Outputs
 from rsyolo.engine.runs import Callbacks, Job
 from rsyolo.engine.runtime import Runtime, plan_search
+from rsyolo.engine.scoring import Evaluation
 from rsyolo.errors import UserError
-from rsyolo.files import write_text
-from rsyolo.imagery import Image, open_image
-from rsyolo.labels import Annotation
+from rsyolo.files import unique_names
+from rsyolo.imagery import Image
 from rsyolo.labels.classes import plain
-from rsyolo.metrics import Scores, match_scene, score
+from rsyolo.metrics import Scores
 from rsyolo.scene import Detections, detect_scenes
 
-_CONF = 0.01
-_DRAWN = 3
+# Stock's, for oriented and for horizontal boxes.
+_CONF = {True: 0.01, False: 0.001}
 
 
-def in_classes_of(names: list[str], dataset: Dataset, split: Split, options: DataOptions) -> Split:
-    """`split` with its classes numbered as a model's `names` are, and only those that `options` ask for."""
-    if options.single_cls or names == ["item"]:
-        wanted = options.classes or range(len(dataset.names))
+def in_classes_of(names: list[str], dataset: Dataset, split: Split, classes: list[int] | None, single: bool) -> Split:
+    """`split` with its classes numbered as a model's `names` are, or all as one. Only `classes` stay, if given."""
+    if single or names == ["item"]:
+        wanted = classes or range(len(dataset.names))
         return split.renumbered([0 if index in wanted else None for index in range(len(dataset.names))])
     numbers = {plain(name): index for index, name in enumerate(names)} | {name: i for i, name in enumerate(names)}
     table = [numbers.get(name, numbers.get(plain(name))) for name in dataset.names]
-    present = np.unique(np.concatenate([picture.objects.classes for picture in split.pictures]))
-    if unknown := [dataset.names[index] for index in present if index >= 0 and table[index] is None]:
+    if unknown := [
+        dataset.names[index] for index, count in split.class_counts().items() if count and table[index] is None
+    ]:
         raise UserError(
             f"{dataset.file}: the model has no class called {', '.join(unknown)}. Its classes: {', '.join(names)}. "
             "List a class under `ignore` to score without it."
         )
-    return split.renumbered([n if options.classes is None or n in options.classes else None for n in table])
+    return split.renumbered([number if classes is None or number in classes else None for number in table])
 
 
 def capped(found: Detections, most: int | None, image: Image) -> Detections:
@@ -51,58 +52,53 @@ def capped(found: Detections, most: int | None, image: Image) -> Detections:
 class Validator(Job):
     """Scores networks on one split, whose classes are numbered as the networks' are."""
 
-    def __init__(
-        self,
-        split: Split,
-        card: Card,
-        options: DataOptions,
-        batch: int | None = None,
-        callbacks: Callbacks | None = None,
-    ) -> None:
+    def __init__(self, split: Split, card: Card, options: ValOptions, callbacks: Callbacks | None = None) -> None:
         super().__init__(options, callbacks)
-        self.split, self.card, self.args, self.batch = split, card, options, batch
+        self.split, self.card, self.args = split, card, options
+        self.radiometry = card.radiometry.adjusted(options.bands, options.stretch)
+        self.names = ["item"] if options.single_cls else card.names
         self.metrics: Scores | None = None
-        self._examples: list[tuple[Path, Annotation, Annotation]] = []
+
+    @cached_property
+    def _trained_on(self) -> int:
+        seen = set(self.card.seen.split())
+        return sum(picture.fingerprint() in seen for picture in self.split.pictures) if seen else 0
+
+    def detect(self, runtime: Runtime) -> Evaluation:
+        options, pictures = self.args, self.split.pictures
+        if options.single_cls:  # `classes` then picks labels, and not the model's classes
+            options = options.model_copy(update={"classes": None, "agnostic_nms": True})
+        search = plan_search(runtime, self.card, options, _CONF[self.card.oriented], options.batch)
+        scenes, found = detect_scenes((picture.open(self.radiometry) for picture in pictures), runtime, search), []
+        for _ in TQDM(pictures, desc=f"Detecting in {self.split.name}", disable=None if self.verbose else True):
+            self.run_callbacks("on_val_batch_start")
+            image, detections = next(scenes)
+            if isinstance(detections, UserError):
+                raise detections
+            objects = capped(detections, options.max_det, image).annotation()
+            found.append(replace(objects, classes=np.zeros_like(objects.classes)) if options.single_cls else objects)
+            self.run_callbacks("on_val_batch_end")
+        self.evaluation = Evaluation(self.split, found, self.names, self.card.oriented)
+        return self.evaluation
 
     def __call__(self, runtime: Runtime) -> Scores:
         self.run_callbacks("on_val_start")
-        options, pictures = self.args, self.split.pictures
-        search = plan_search(
-            runtime,
-            self.card,
-            options.model_copy(update={"classes": None}) if options.single_cls else options,
-            _CONF,
-            self.batch,
-        )
-        search = replace(search, agnostic=search.agnostic or options.single_cls)
-        scenes = detect_scenes((open_image(picture.path) for picture in pictures), runtime, search)
-        matches, self._examples = [], []
-        for picture in TQDM(pictures, desc=f"Scoring {self.split.name}", disable=None if self.verbose else True):
-            self.run_callbacks("on_val_batch_start")
-            image, detections = next(scenes)
-            found = capped(detections, options.max_det, image).annotation()
-            if options.single_cls:
-                found = replace(found, classes=np.zeros_like(found.classes))
-            truth = picture.objects if self.card.oriented else picture.objects.as_hulls()
-            matches.append(match_scene(truth, found))
-            if len(truth) and len(self._examples) < _DRAWN:
-                self._examples.append((picture.path, truth, found))
-            self.run_callbacks("on_val_batch_end")
-        self.metrics = score(matches, self.names)
+        self.metrics = self.detect(runtime).scores
+        self.metrics.trained_on = self._trained_on
         self.run_callbacks("on_val_end")
         return self.metrics
 
-    @property
-    def names(self) -> list[str]:
-        return ["item"] if self.args.single_cls else self.card.names
+    def save_detections(self, folder: Path) -> None:
+        """The latest detections, in the `save_as` formats."""
+        formats = [*(self.args.save_as or ()), *["coco"] * self.args.save_json, *["yolo"] * self.args.save_txt]
+        outputs, pictures = Outputs(folder, formats, replace(self.card, names=self.names)), self.split.pictures
+        stems = unique_names([picture.path.stem for picture in pictures])
+        for stem, picture, found in zip(stems, pictures, self.evaluation.found, strict=True) if formats else ():
+            outputs.add(stem, picture.open(self.radiometry), found)
+        outputs.finish()
 
-    def report(self, scores: Scores, folder: Path) -> None:
-        """Print the latest `scores`, and write them and their pictures into `folder`."""
-        scores.save_dir = self.save_dir = folder
-        write_text(folder / "metrics.json", json.dumps(scores.as_dict(), indent=2, ensure_ascii=False) + "\n")
-        for number, (path, truth, found) in enumerate(self._examples if self.args.plots else ()):
-            image, confident = open_image(path), found[found.scores >= scores.confidence]
-            save_picture(folder / f"val_batch{number}_labels.jpg", draw(image, truth, self.names, scores=False))
-            save_picture(folder / f"val_batch{number}_pred.jpg", draw(image, confident, self.names))
-        self.say(f"{scores.table()}\nPrecision, recall and F1 are at the best confidence, {scores.confidence:.3f}.")
-        self.say(f"Results saved to {folder}")
+    def report(self, folder: Path) -> None:
+        """Print the latest scores, and write them, their pictures and the detections into `folder`."""
+        self.save_dir = folder
+        self.save_detections(folder)
+        self.evaluation.report(folder, self.radiometry, self.args.plots, self.verbose)

@@ -9,6 +9,9 @@ from rsyolo.imagery.base import Window
 
 PADDING = 114  # the grey around a picture that does not fill the network's input, as in stock
 _SMALLEST_SCENE = 2048
+# A scene is resampled if its pixels are this many times finer or coarser than any in training.
+_WELL_OUTSIDE = 1.5
+_MOST_ENLARGED = 4
 
 
 def _starts(length: int, side: int, overlap: int) -> list[int]:
@@ -26,12 +29,14 @@ class Framing:
         overlap: The least that neighbouring tiles share, in the network's pixels.
         resize_up_to: 0 for a model that was trained on windows at native resolution.
         typical: The usual long side of the resized pictures, whose scale tiles keep. None is native resolution.
+        gsd: The finest and the coarsest metres per pixel that the network saw in training, where known.
     """
 
     size: int
     overlap: int
     resize_up_to: float = 0
     typical: float | None = None
+    gsd: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.overlap <= 0.9 * self.size:
@@ -55,13 +60,19 @@ class Framing:
             overlap = self.overlap * size // self.size
         if tile is None:
             return replace(self, size=size, overlap=overlap)
-        return Framing(size, overlap) if tile else Framing(size, overlap, math.inf)
+        return Framing(size, overlap, gsd=self.gsd) if tile else Framing(size, overlap, math.inf)
 
-    def scale(self, shape: tuple[int, int]) -> float:
-        """The network's pixels per pixel of a picture of this height and width."""
-        if max(shape) <= self.resize_up_to:
-            return self.size / max(shape)
-        return self.size / self.typical if self.typical else 1.0
+    def scale(self, shape: tuple[int, int], gsd: float | None = None) -> float:
+        """The network's pixels per pixel of a picture of this height and width, and these metres per pixel."""
+        longest = max(shape)
+        scale = self.size / longest if longest <= self.resize_up_to else self.size / (self.typical or self.size)
+        if gsd and self.gsd and self.resize_up_to < math.inf:
+            finest, coarsest = self.gsd
+            if gsd / scale < finest / _WELL_OUTSIDE:
+                return gsd / finest
+            if gsd / scale > coarsest * _WELL_OUTSIDE:
+                return max(min(gsd / coarsest, _MOST_ENLARGED), scale)
+        return scale
 
     def tiles(self, shape: tuple[int, int], scale: float) -> list[Window]:
         """Windows that cover the picture, row by row, each of which fits the network's input at `scale`."""

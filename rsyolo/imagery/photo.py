@@ -13,6 +13,8 @@ from PIL.WebPImagePlugin import WebPImageFile
 
 from rsyolo.errors import UserError
 from rsyolo.imagery.base import ArrayImage, Image, Window
+from rsyolo.imagery.georeference import Georeference
+from rsyolo.imagery.radiometry import RGB, Radiometry
 
 MAX_PIXELS = 1 << 30  # OpenCV's own limit. DOTA-v2's largest scene has 806 million.
 # Not Image.open: it refuses large scenes, and Ultralytics makes it run `pip install` on a file that it cannot read.
@@ -20,30 +22,61 @@ _READERS = {b"\x89P": PngImageFile, b"\xff\xd8": JpegImageFile, b"BM": BmpImageF
 
 
 class Photo(Image):
-    """Turned upright by its EXIF tag, as labelling tools show it."""
+    """Turned upright by its EXIF tag, as labelling tools show it. Its bands are red, green and blue, or one grey."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = str(path)
+    def __init__(self, path: Path, radiometry: Radiometry = RGB) -> None:
+        self.path, self._radiometry = str(path), radiometry
         try:
             with path.open("rb") as file:
                 header = _READERS[file.peek(2)[:2]](file)
                 width, height = header.size
                 # Pillow decodes a whole PNG to look for a tag that the header did not have.
-                turn = header.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in header.info else 1
+                self._turn = header.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in header.info else 1
         except (OSError, KeyError, SyntaxError, ValueError) as error:
             raise UserError(f"{path}: {getattr(error, 'strerror', None) or 'this is not a picture'}.") from None
         if width * height > MAX_PIXELS:
             raise UserError(f"{path}: over the limit of {MAX_PIXELS:,} pixels for this format. Save it as a TIFF.")
-        self.shape = (width, height) if turn in (5, 6, 7, 8) else (height, width)
+        self.shape = (width, height) if self._turn in (5, 6, 7, 8) else (height, width)
+        self.band_count = 1 if header.mode.startswith(("1", "L", "I")) else 3
+        self._has_alpha = header.mode in ("RGBA", "LA")
+
+    def _decode(self) -> np.ndarray:
+        """(height, width, bands) at the file's own depth. What is wholly transparent is black."""
+        content = np.fromfile(self.path, np.uint8)
+        colour = cv2.IMREAD_GRAYSCALE if self.band_count == 1 else cv2.IMREAD_COLOR
+        pixels = cv2.imdecode(content, colour | cv2.IMREAD_ANYDEPTH)
+        if pixels is None or pixels.shape[:2] != self.shape:
+            raise UserError(f"{self.path}: the picture is damaged or cut short.")
+        if self._has_alpha and self._turn == 1:
+            pixels[cv2.imdecode(content, cv2.IMREAD_UNCHANGED)[..., -1] == 0] = 0
+        return pixels[..., None] if self.band_count == 1 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels)
 
     @cached_property
     def _decoded(self) -> ArrayImage:
-        pixels = cv2.imdecode(np.fromfile(self.path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
-        if pixels is None or pixels.shape[:2] != self.shape:
-            raise UserError(f"{self.path}: the picture is damaged or cut short.")
-        if pixels.dtype != np.uint8:
-            raise UserError(f"{self.path}: its pixels are {pixels.dtype}, and only 8-bit pictures can be read.")
-        return ArrayImage(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels))
+        return ArrayImage(self._decode(), self.path, self._radiometry)
 
-    def _pixels(self, window: Window) -> np.ndarray:
+    def raw(self, window: Window) -> np.ndarray:
+        """(height, width, bands) as the file holds them."""
+        return self._decoded.pixels[window.top : window.bottom, window.left : window.right]
+
+    @cached_property
+    def georeference(self) -> Georeference | None:
+        """From a world file with a `.prj`, or from an `.aux.xml`."""
+        path = Path(self.path)
+        beside = [Path(f"{path}.aux.xml"), path.with_suffix(".prj"), path.with_suffix(".PRJ")]
+        if self._turn != 1 or not any(file.exists() for file in beside):
+            return None
+        from rsyolo.imagery.gdal import georeference_of, open_dataset
+
+        with open_dataset(path) as dataset:
+            return georeference_of(dataset)
+
+    @property
+    def treatment(self) -> str:
+        return self._decoded.treatment
+
+    def close(self) -> None:
+        vars(self).pop("_decoded", None)
+
+    def _pixels(self, window: Window, scale: float) -> np.ndarray:
         return self._decoded.read(window)

@@ -3,6 +3,7 @@
 import cmath
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import torch
@@ -45,11 +46,28 @@ class Annotation:
             np.ones(count) if scores is None else np.asarray(scores, np.float64),
         )
 
+    @classmethod
+    def joined(cls, parts: Sequence["Annotation"]) -> "Annotation":
+        return cls(
+            *(
+                np.concatenate(column)
+                for column in zip(*(vars(part).values() for part in (cls.of(), *parts)), strict=True)
+            )
+        )
+
     def __len__(self) -> int:
         return len(self.classes)
 
-    def __getitem__(self, rows: np.ndarray) -> "Annotation":
+    def __getitem__(self, rows: np.ndarray | slice) -> "Annotation":
         return Annotation(self.corners[rows], self.classes[rows], self.difficult[rows], self.scores[rows])
+
+    def moved(self, shift: np.ndarray, scale: float = 1) -> "Annotation":
+        return replace(self, corners=(self.corners + shift) * scale)
+
+    def hulls(self) -> tuple[np.ndarray, np.ndarray]:
+        """The (N, 2) top left and bottom right of each object's horizontal hull."""
+        corners = self.corners.transpose(1, 0, 2)  # NumPy reduces a short middle axis several times as slowly
+        return reduce(np.minimum, corners), reduce(np.maximum, corners)
 
     def areas(self) -> np.ndarray:
         first, second, third, fourth = self.corners.transpose(1, 0, 2)
@@ -63,7 +81,7 @@ class Annotation:
         return replace(self, corners=to_corners(self.boxes()).numpy())
 
     def as_hulls(self) -> "Annotation":
-        hulls = np.concatenate([self.corners.min(1), self.corners.max(1)], 1)
+        hulls = np.hstack(self.hulls())
         return replace(self, corners=hulls[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2))
 
 
@@ -102,3 +120,11 @@ def outline_corners(coordinates: Sequence[float]) -> list[float]:
     if len(coordinates) == 8:
         return list(coordinates)
     return to_corners(enclosing_box(torch.tensor(coordinates, dtype=torch.float64).view(-1, 2))).flatten().tolist()
+
+
+def mask_corners(mask: np.ndarray, left: float, top: float) -> list[float]:
+    """The minimum-area rectangle of the set pixels of a (height, width) `mask` whose corner is at `left, top`."""
+    rows = np.flatnonzero(mask.any(1))
+    starts, ends = mask[rows].argmax(1), mask.shape[1] - mask[rows, ::-1].argmax(1)
+    points = np.stack([np.r_[starts, starts, ends, ends] + left, np.r_[rows, rows + 1, rows + 1, rows] + top], 1)
+    return outline_corners(points.ravel().tolist()) if len(rows) else [0.0] * 8

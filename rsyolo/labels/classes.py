@@ -1,7 +1,7 @@
 """Matching the class names in labels to those of a dataset."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rsyolo.errors import UserError, suggestion
 from rsyolo.labels.annotation import REGION
@@ -19,24 +19,43 @@ class ClassNames:
         names: In order. With None, each new name that is asked for becomes the next class.
         ignore: Names of regions that count neither for nor against.
         origin: The file that lists the names, for errors.
+        aliases: Other spellings, each with the name that it means.
     """
 
-    def __init__(self, names: Sequence[str] | None, ignore: Sequence[str] = (), origin: str = "the dataset") -> None:
+    def __init__(
+        self,
+        names: Sequence[str] | None,
+        ignore: Sequence[str] = (),
+        origin: str = "the dataset",
+        aliases: Mapping[str, str] | None = None,
+    ) -> None:
         self.names, self.origin, self.growing = list(names or ()), origin, names is None
+        self._aliases = {plain(spelling): name for spelling, name in (aliases or {}).items()}
         self._plain = {plain(name): index for index, name in enumerate(self.names)}
         self._plain |= {plain(name): REGION for name in ignore}
         self._exact = {name: REGION if self._plain[plain(name)] == REGION else i for i, name in enumerate(self.names)}
 
+    def __contains__(self, name: str) -> bool:
+        return plain(name) in self._plain or plain(name) in self._aliases
+
+    def only(self, where: str) -> int:
+        """The class of an object that names none."""
+        if len(self.names) > 1:
+            raise UserError(f"{where}: it names no class, and {self.origin} has {len(self.names)}.")
+        return self.index(self.names[0] if self.names else "object", where)
+
     def index(self, name: str, where: str) -> int:
         """The class of `name`, which was found at `where`."""
         if name not in self._exact:
-            key = plain(name)
+            meant = self._aliases.get(plain(name), name).strip()
+            if not (key := plain(meant)):
+                raise UserError(f"{where}: its class is empty.")
             if key not in self._plain:
                 if not self.growing:
-                    hint = suggestion(name, self.names)
-                    raise UserError(f'{where}: class "{name}" is not among the names in {self.origin}.{hint}')
+                    hint = suggestion(meant, self.names)
+                    raise UserError(f'{where}: class "{meant}" is not among the names in {self.origin}.{hint}')
                 self._plain[key] = len(self.names)
-                self.names.append(name)
+                self.names.append(meant)
             self._exact[name] = self._plain[key]
         return self._exact[name]
 

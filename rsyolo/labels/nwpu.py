@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from rsyolo.errors import UserError
-from rsyolo.labels.annotation import Annotation, hull_corners
+from rsyolo.labels.annotation import hull_corners
 from rsyolo.labels.classes import ClassNames
+from rsyolo.labels.entries import Entry, collect
 from rsyolo.labels.rows import numbers, rows
 
 # The classes that its numbers stand for, from 1.
@@ -22,13 +22,11 @@ NAMES = (
 )
 
 
-def read_nwpu(path: Path, classes: ClassNames, shape: tuple[int, int] | None = None) -> Annotation:
+def read_nwpu(path: Path, classes: ClassNames, shape: tuple[int, int] | None = None) -> list[Entry]:
     """Rows of `(x1,y1),(x2,y2),class`."""
-    corners, indices = [], []
-    for where, fields in rows(path, 5, separators="(),"):
-        *hull, number = numbers(fields, where)
-        if len(hull) != 4:
-            raise UserError(f"{where}: expected (x1,y1),(x2,y2),class, but found {len(fields)} numbers.")
-        corners.append(hull_corners(*hull))
-        indices.append(classes.numbered(number, where, first=1))
-    return Annotation.of(corners, indices)
+
+    def parse(where: str, fields: list[str]) -> Entry:
+        *hull, number = numbers(fields, where, 5)
+        return Entry(where, hull_corners(*hull), classes.numbered(number, where, first=1))
+
+    return collect(rows(path, 5, separators="(),"), parse)

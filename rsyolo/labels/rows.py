@@ -2,57 +2,60 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rsyolo.errors import UserError
 from rsyolo.files import read_text
 
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+is_number = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?").fullmatch
 _MAX_COORDINATE = 1e9
-
-
-def is_number(field: str) -> bool:
-    return bool(_NUMBER.fullmatch(field))
 
 
 def _fields(line: str, least: int) -> list[str]:
     # A comma separates fields only where nothing else does; elsewhere it is a decimal mark.
-    fields = line.replace(";", " ").replace('"', " ").split()
-    if "," not in line:
+    fields = [field for field in (field.strip(",") for field in line.split()) if field]
+    if len(fields) >= least and sum(1 for field in fields if is_number(field)) >= least - 2:
         return fields
-    fields = [field for field in (field.strip(",") for field in fields) if field]
-    return (
-        fields if len(fields) >= least and any(map(is_number, fields)) else ",".join(fields).replace(",", " ").split()
-    )
+    return line.replace(",", " ").split()
 
 
 def rows(path: Path, least: int, separators: str = "") -> Iterator[tuple[str, list[str]]]:
     """Where each row is, for errors, and its fields. Blank lines, comments and a header are left out.
 
     Args:
-        least: The fewest fields that a row may have.
+        least: The fewest fields that a row should have.
         separators: Characters that always separate fields in this format.
     """
-    started, spaces = False, str.maketrans(dict.fromkeys(separators, " "))
-    for number, line in enumerate(read_text(path).splitlines(), 1):
-        fields = _fields(line.translate(spaces) if separators else line, least)
-        if not fields or fields[0].startswith("#"):
+    text, started, name = read_text(path), False, str(path)
+    for separator in f';"{separators}':
+        text = text.replace(separator, " ")
+    commas = "," in text
+    for number, line in enumerate(text.splitlines(), 1):
+        fields = _fields(line, least) if commas else line.split()
+        if not fields or fields[0][0] == "#":
             continue
-        started = started or sum(map(is_number, fields)) >= 3 or all(map(is_number, fields))
         if not started:
-            continue
-        where = f"{path}, line {number}"
-        if len(fields) < least:
-            raise UserError(f'{where}: expected at least {least} fields, but found "{line.strip():.80}".')
-        yield where, fields
+            # A title may hold a number or a date, but it is not mostly numbers.
+            started = bool(is_number(fields[0]) and is_number(fields[-1])) or (
+                sum(1 for field in fields if is_number(field)) >= min(max(3, len(fields) / 2), least - 1)
+            )
+        if started:
+            yield f"{name}, line {number}", fields
 
 
-def numbers(fields: list[str], where: str) -> list[float]:
+def numbers(fields: Sequence[str], where: str, count: int | None = None) -> list[float]:
+    """The fields as numbers, of which there must be `count` if it is given."""
     try:
-        values = [float(field.replace(",", ".")) for field in fields]
+        values = list(map(float, fields))
     except ValueError:
-        values = [math.nan]
-    if not sum(map(abs, values)) < _MAX_COORDINATE:
-        raise UserError(f'{where}: expected {len(fields)} ordinary numbers, but found "{" ".join(fields):.80}".')
+        values = [float(field.replace(",", ".")) if is_number(field) else math.nan for field in fields]
+    if not sum(map(abs, values)) < _MAX_COORDINATE or count not in (None, len(values)):
+        raise UserError(
+            f'{where}: expected {count or len(fields)} ordinary numbers, but found "{" ".join(fields):.80}".'
+        )
     return values
+
+
+def number_text(values: Sequence[float], decimals: int) -> str:
+    return " ".join(f"{value:.{decimals}f}" for value in values)

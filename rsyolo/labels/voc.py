@@ -5,8 +5,9 @@ from xml.etree.ElementTree import Element
 
 from rsyolo.errors import UserError
 from rsyolo.labels import xml
-from rsyolo.labels.annotation import Annotation, box_corners, hull_corners
+from rsyolo.labels.annotation import box_corners, hull_corners
 from rsyolo.labels.classes import ClassNames
+from rsyolo.labels.entries import Entry, collect
 
 _NUMBERED = [f"{axis}{corner}" for corner in "1234" for axis in "xy"]
 _NAMED = [f"{axis}_{corner}" for corner in ("left_top", "right_top", "right_bottom", "left_bottom") for axis in "xy"]
@@ -28,11 +29,9 @@ def _corners(entry: Element, where: str) -> list[float]:
     raise UserError(f"{where}: it has no <bndbox>, <robndbox> or <polygon>.")
 
 
-def read_voc(path: Path, classes: ClassNames, shape: tuple[int, int] | None = None) -> Annotation:
-    corners, indices, difficult = [], [], []
-    for number, entry in enumerate(xml.parse(path, "annotation").iter("object"), 1):
-        where = f"{path}, object {number}"
-        corners.append(_corners(entry, where))
-        indices.append(classes.index(xml.text(entry, "name", where), where))
-        difficult.append(xml.is_difficult(entry))
-    return Annotation.of(corners, indices, difficult)
+def read_voc(path: Path, classes: ClassNames, shape: tuple[int, int] | None = None) -> list[Entry]:
+    def parse(where: str, entry: Element) -> Entry:
+        corners = _corners(entry, where)
+        return Entry(where, corners, classes.index(xml.text(entry, "name", where), where), xml.is_difficult(entry))
+
+    return collect(xml.objects(path, "annotation", "object"), parse)

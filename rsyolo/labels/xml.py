@@ -1,11 +1,12 @@
 """What the XML formats share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from rsyolo.errors import UserError
 from rsyolo.files import read_xml
+from rsyolo.labels.annotation import outline_corners
 from rsyolo.labels.rows import numbers
 
 
@@ -17,6 +18,19 @@ def parse(path: Path, root: str) -> Element:
     if tree.tag != root:
         raise UserError(f"{path}: expected <{root}> around its content, but found <{tree.tag}>. Is `format` right?")
     return tree
+
+
+def objects(path: Path, root: str, tag: str) -> Iterator[tuple[str, Element]]:
+    """Where each `tag` of the file is, for errors, and the element."""
+    return ((f"{path}, object {number}", entry) for number, entry in enumerate(parse(path, root).iter(tag), 1))
+
+
+def outline(points: str, where: str) -> list[float]:
+    """The corners that a list such as `x,y;x,y;x,y` counts as."""
+    coordinates = numbers(points.replace(";", " ").replace(",", " ").split(), where)
+    if len(coordinates) < 6 or len(coordinates) % 2:
+        raise UserError(f"{where}: expected three or more points.")
+    return outline_corners(coordinates)
 
 
 def text(element: Element, tag: str, where: str) -> str:

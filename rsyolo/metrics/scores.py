@@ -1,6 +1,5 @@
 """The figures of a whole split."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,10 +8,14 @@ from typing import Any
 import numpy as np
 
 from rsyolo.metrics.curve import Curve
-from rsyolo.metrics.match import THRESHOLDS, Matches
 
-FIGURES = ("AP50", "AP75", "AP50-95", "AP50_voc07", "AP75_voc07", "precision", "recall", "F1")
-_AT_75 = THRESHOLDS.tolist().index(0.75)
+SIZES = ("AP50_small", "AP50_medium", "AP50_large")
+# Averaged over the classes.
+FIGURES = ("AP50", "AP75", "AP50-95", "AP50_voc07", "AP75_voc07", *SIZES, "precision", "recall", "F1")
+# Taken over all objects or scenes together.
+ERRORS = ("angle_error", "count_error", "count_bias")
+_HEADINGS = {"AP50_voc07": "11-pt", "precision": "P", "recall": "R", "angle_error": "angle", "count_error": "count"}
+_COLUMNS = ("AP50", "AP75", "AP50-95", "AP50_voc07", *SIZES, "precision", "recall", "F1", "angle_error", "count_error")
 
 
 @dataclass
@@ -20,46 +23,60 @@ class Scores:
     """What `val` returns. `box`, `maps`, `fitness` and `results_dict` are as on stock's metrics.
 
     Attributes:
-        figures: For each class that has objects, the value of each of `FIGURES`.
+        figures: For each class that has objects, each of `FIGURES` and `ERRORS`, or None where it has no value.
+        overall: The `ERRORS` of all classes together.
         curves: For the same classes, at IoU 0.5.
-        confidence: Where the mean F1 is best. Precision, recall and F1 are taken there.
+        confidence: Where the mean F1 is best. Precision, recall, F1 and the errors are taken there.
+        trained_on: How many of the pictures the model was trained on.
     """
 
     names: dict[int, str]
     pictures: int
     objects: list[int]
-    figures: dict[int, dict[str, float]]
+    figures: dict[int, dict[str, float | None]]
+    overall: dict[str, float | None]
     curves: dict[int, Curve]
     confidence: float
+    trained_on: int = 0
     save_dir: Path | None = None
+
+    def _mean(self, figure: str) -> float | None:
+        values = [value for own in self.figures.values() if (value := own[figure]) is not None]
+        return sum(values) / len(values) if values else None
 
     def mean(self, figure: str) -> float:
         """Over the classes that have objects."""
-        return float(np.mean([own[figure] for own in self.figures.values()])) if self.figures else 0.0
+        return self._mean(figure) or 0.0
 
     def as_dict(self) -> dict[str, Any]:
         """The content of `metrics.json`."""
         classes = {
-            name: {**self.figures.get(index, dict.fromkeys(FIGURES)), "objects": self.objects[index]}
+            name: dict.fromkeys(FIGURES + ERRORS) | self.figures.get(index, {}) | {"objects": self.objects[index]}
             for index, name in self.names.items()
         }
-        counts = {"confidence": self.confidence, "pictures": self.pictures, "objects": sum(self.objects)}
-        return {figure: self.mean(figure) for figure in FIGURES} | counts | {"classes": classes}
+        counts = {"objects": sum(self.objects), "pictures": self.pictures, "pictures_trained_on": self.trained_on}
+        means = {figure: self._mean(figure) for figure in FIGURES}
+        return {**means, **self.overall, "confidence": self.confidence, **counts, "classes": classes}
 
-    def table(self, by_class: bool = True) -> str:
-        shown = [figure for figure in FIGURES if figure != "AP75_voc07"]
-        width = max(len(name) for name in ["class", *self.names.values()])
+    def table(self) -> str:
+        content, width = self.as_dict(), max(len(name) for name in ["class", *self.names.values()])
 
         def line(name: str, count: object, cells: list[str]) -> str:
-            return f"{name:<{width}} {count:>8}" + "".join(f"{cell:>11}" for cell in cells)
+            return f"{name:<{width}} {count:>8}" + "".join(f"{cell:>8}" for cell in cells)
 
-        lines = [
-            line("class", "objects", shown),
-            line("all", sum(self.objects), [f"{self.mean(f):.3f}" for f in shown]),
-        ]
-        for index, name in self.names.items() if by_class else ():
-            own = self.figures.get(index)
-            lines.append(line(name, self.objects[index], [f"{own[f]:.3f}" for f in shown] if own else ["absent"]))
+        lines = [line("class", "objects", [_HEADINGS.get(key, key.removeprefix("AP50_")) for key in _COLUMNS])]
+        for name, own in [("all", content), *content["classes"].items()]:
+            cells = ["-" if own[key] is None else f"{own[key]:.{1 if key in ERRORS else 3}f}" for key in _COLUMNS]
+            lines.append(line(name, own["objects"], cells if own["objects"] else ["absent"]))
+        lines.append(
+            "11-pt, small, medium and large are AP50. The rest are at the best confidence, "
+            f"{self.confidence:.3f}:\n"
+            "angle is the median error in degrees, and count the mean error in a scene's count."
+        )
+        if self.trained_on:
+            lines.append(
+                f"The model was TRAINED ON {self.trained_on:,} of these {self.pictures:,} pictures: expect less."
+            )
         return "\n".join(lines)
 
     def __str__(self) -> str:
@@ -90,34 +107,3 @@ class Scores:
     def results_dict(self) -> dict[str, float]:
         keys = {"precision": "precision", "recall": "recall", "mAP50": "AP50", "mAP50-95": "AP50-95"}
         return {f"metrics/{key}(B)": self.mean(figure) for key, figure in keys.items()} | {"fitness": self.fitness}
-
-
-def score(scenes: Sequence[Matches], names: Sequence[str]) -> Scores:
-    """The figures of all `scenes` together. Of equal confidences, the earlier scene's goes first."""
-    scores, classes, verdicts, wanted = (
-        np.concatenate([getattr(scene, part) for scene in scenes])
-        for part in ("scores", "classes", "verdicts", "wanted")
-    )
-    objects = np.bincount(wanted, minlength=len(names)).tolist()
-    figures, curves = {}, {}
-    for index in np.flatnonzero(objects).tolist():
-        rows = np.flatnonzero(classes == index)
-        rows = rows[np.argsort(-scores[rows], kind="stable")]
-        ordered = scores[rows]
-        by_threshold = [Curve.of(ordered, column, objects[index]) for column in verdicts[rows].T]
-        areas = [curve.area() for curve in by_threshold]
-        curves[index] = by_threshold[0]
-        values = (
-            areas[0],
-            areas[_AT_75],
-            sum(areas) / len(areas),
-            *(by_threshold[k].eleven_point() for k in (0, _AT_75)),
-        )
-        figures[index] = dict(zip(FIGURES, values, strict=False))
-
-    # F1 can only peak at the confidence of a right detection.
-    choices = np.unique(scores[verdicts[:, 0] > 0])[::-1] if (verdicts[:, 0] > 0).any() else np.zeros(1)
-    confidence = choices[np.argmax(sum(curve.at(choices)[2] for curve in curves.values()))]
-    for index, curve in curves.items():
-        figures[index] |= zip(FIGURES[-3:], curve.at(np.array([confidence]))[:, 0].tolist(), strict=True)
-    return Scores(dict(enumerate(names)), len(scenes), objects, figures, curves, float(confidence))

@@ -41,7 +41,8 @@ class Timm(nn.Module):
             raise UserError(f"{name} has maps at strides {strides}, not {list(levels)}.")
         self._picked = [strides.index(stride) for stride in levels]
         for key in ("mean", "std"):
-            self.register_buffer(key, torch.tensor(self.body.pretrained_cfg[key]).view(1, -1, 1, 1))
+            values = torch.tensor(self.body.pretrained_cfg[key])
+            self.register_buffer(key, (values if len(values) == c1 else values.mean().repeat(c1)).view(1, -1, 1, 1))
 
     def _shorten(self, blocks: int) -> None:
         children = dict(self.body.named_children())

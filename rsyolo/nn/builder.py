@@ -102,7 +102,7 @@ def _layer(spec: ModelSpec, row: Row, inputs: Any) -> nn.Module:
 
 def build_network(spec: ModelSpec, origin: str = "the model") -> Network:
     """The network that `spec` describes, with random weights. `origin` names its file in errors."""
-    outputs: list[Any] = [torch.zeros(1, 3, _PROBE, _PROBE)]
+    outputs: list[Any] = [torch.zeros(1, spec.channels, _PROBE, _PROBE)]
     layers = []
     for index, row in enumerate(spec.backbone + spec.head):
         try:

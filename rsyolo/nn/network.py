@@ -57,7 +57,7 @@ def gather(source: int | list[int], outputs: list[Any]) -> Any:
 
 
 class Network(nn.Module):
-    """The rows of a model YAML, run in order. Images are (batch, 3, height, width) RGB in [0, 1].
+    """The rows of a model YAML, run in order. Images are (batch, channels, height, width) in [0, 1].
 
     Attributes:
         model: One module per row.

@@ -41,7 +41,7 @@ def roi_align(
     levels = roi_levels(rois, len(maps))[..., None, None]
 
     def of_level(values: Sequence[int]) -> Tensor:
-        return torch.stack([(levels == number) * value for number, value in enumerate(values)]).sum(0).to(rois.dtype)
+        return torch.stack([rois.new_full((), value) for value in values])[levels]
 
     heights = [level.shape[2] for level in maps]
     stride, height, width = of_level(strides), of_level(heights), of_level([level.shape[3] for level in maps])

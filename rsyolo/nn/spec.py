@@ -24,6 +24,7 @@ class ModelSpec(BaseModel):
     about: str = ""
     trainer: Literal["one-stage", "two-stage"] = "one-stage"
     nc: PositiveInt = 1
+    channels: PositiveInt = 3
     rect: bool = False
     scale: str | None = None
     scales: dict[str, dict[str, Any] | tuple[float, float, float]] = {}

@@ -11,9 +11,13 @@ import torch
 from torch import Tensor
 
 from rsyolo.boxes import canonical, from_hulls, to_hulls
+from rsyolo.errors import UserError
 from rsyolo.imagery import PADDING, Framing, Image, Window
 from rsyolo.scene.detections import Detections
 from rsyolo.scene.merge import merge_tiles
+
+Network = Callable[[Tensor], Tensor]
+_LARGEST_SCALE = 64
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,9 @@ class Search:
         oriented: Whether the network's candidates end in an angle.
         batch: Tiles in one run of the network, which may come from several scenes.
         pad_to: If given, tiles are padded only to a multiple of this, and not to the framing's full square.
+        gsd: If given, the metres per pixel to detect at.
+        zooms: The scene is searched at each of these multiples of its scale.
+        flips: Whether each tile is also searched flipped left to right, and top to bottom.
     """
 
     framing: Framing
@@ -34,48 +41,81 @@ class Search:
     classes: tuple[int, ...] | None = None
     batch: int = 1
     pad_to: int | None = None
+    gsd: float | None = None
+    zooms: tuple[float, ...] = (1,)
+    flips: bool = False
+
+    def scales(self, image: Image) -> list[float]:
+        """The network's pixels per pixel of `image`, for each zoom."""
+        place = image.georeference
+        if self.gsd and not place:
+            raise UserError(f"{image.path} has no georeferencing, so gsd= cannot apply. Use zooms= to resize it.")
+        scale = (
+            place.gsd / self.gsd
+            if place and self.gsd
+            else self.framing.scale(image.shape, place.gsd if place else None)
+        )
+        if place and self.gsd and scale > _LARGEST_SCALE:
+            raise UserError(
+                f"{image.path}: gsd={self.gsd} would enlarge its {place.gsd:.3g} m pixels {scale:.0f} times."
+            )
+        return [scale * zoom for zoom in self.zooms]
 
 
 @dataclass
 class _Scene:
+    """A scene on its way through. `parts` holds each of its `tiles`' detections, once that tile has run."""
+
     image: Image
-    scale: float
-    windows: list[Window]
-    parts: list[Detections] = field(default_factory=list)
+    tiles: list[tuple[float, Window]] = field(default_factory=list)
+    parts: dict[int, Detections] = field(default_factory=dict)
+    error: UserError | None = None
+    in_batch: int = 0
+
+    @property
+    def done(self) -> bool:
+        return not self.in_batch and (self.error is not None or len(self.parts) == len(self.tiles))
 
 
 def as_input(pixels: Tensor, device: torch.device) -> Tensor:
-    """(batch, height, width, 3) 8-bit RGB as a network takes it."""
+    """8-bit (batch, height, width, channels) as a network takes it."""
     return pixels.to(device, non_blocking=True).permute(0, 3, 1, 2).float().div_(255)
 
 
 def stack_tiles(tiles: list[np.ndarray], search: Search) -> Tensor:
-    """(batch, height, width, 3), with each tile at the top left and padding after it."""
+    """(batch, height, width, channels), with each tile at the top left and padding after it."""
     height = width = search.framing.size
-    if search.pad_to:
-        height, width = (
-            math.ceil(max(tile.shape[axis] for tile in tiles) / search.pad_to) * search.pad_to for axis in (0, 1)
-        )
-    batch = np.full((len(tiles), height, width, 3), PADDING, np.uint8)
+    if step := search.pad_to:
+        height, width = (math.ceil(max(tile.shape[axis] for tile in tiles) / step) * step for axis in (0, 1))
+    batch = np.full((len(tiles), height, width, tiles[0].shape[2]), PADDING, np.uint8)
     for slot, tile in zip(batch, tiles, strict=True):
         slot[: tile.shape[0], : tile.shape[1]] = tile
     return torch.from_numpy(batch)
 
 
-def _in_tile(candidates: Tensor, window: Window, scale: float, search: Search) -> Detections:
+def _candidates(network: Network, pixels: Tensor, search: Search) -> Tensor:
+    outputs = [network(pixels)]
+    for row, axis in ((0, 2), (1, 1)) if search.flips else ():
+        outputs.append(flipped := network(pixels.flip(axis)).clone())
+        flipped[:, row] = pixels.shape[axis] - flipped[:, row]
+        if search.oriented:
+            flipped[:, -1] *= -1
+    return torch.cat(outputs, 2) if search.flips else outputs[0]
+
+
+def _in_tile(candidates: Tensor, scale: float, window: Window, search: Search) -> Detections:
     """One tile's (4 + classes [+ 1], N) candidates after NMS, on the CPU, in pixels of the scene."""
-    scores, classes = candidates[4 : -1 if search.oriented else None].max(0)
-    wanted = scores > search.conf
+    by_class = candidates[4 : -1 if search.oriented else None]
+    candidates = candidates[:, by_class.amax(0) > search.conf].float()
+    scores, classes = candidates[4 : 4 + len(by_class)].max(0)
+    angles = candidates[-1:] if search.oriented else torch.zeros_like(candidates[-1:])
+    found = Detections(torch.cat([candidates[:4], angles]).T, scores, classes)
+    size, hulls = found.boxes.new_tensor(window.scaled_size(scale)), to_hulls(found.boxes)
+    # What lies wholly in the padding is not in the picture.
+    wanted = ((hulls[:, :2] < size) & (hulls[:, 2:] > 0) & (found.boxes[:, 2:4] > 0)).all(1) & hulls.isfinite().all(1)
     if search.classes is not None:
         wanted &= torch.isin(classes, classes.new_tensor(search.classes))
-    rows = wanted.nonzero()[:, 0]
-    angles = candidates[-1:, rows] if search.oriented else torch.zeros_like(candidates[-1:, rows])
-    found = Detections(torch.cat([candidates[:4, rows], angles]).T.float(), scores[rows].float(), classes[rows])
-    size = found.boxes.new_tensor(window.scaled_size(scale))
-    hulls = to_hulls(found.boxes)
-    # What lies wholly in the padding is not in the picture.
-    real = (hulls[:, :2] < size).all(1) & (hulls[:, 2:] > 0).all(1) & hulls.isfinite().all(1)
-    found = found[real & (found.boxes[:, 2:4] > 0).all(1)].suppressed(search.iou, search.agnostic).cpu()
+    found = found[wanted].suppressed(search.iou, search.agnostic).cpu()
 
     stretch = torch.tensor(window.size, dtype=torch.float64) / size.cpu()
     boxes = found.boxes.double()
@@ -85,44 +125,65 @@ def _in_tile(candidates: Tensor, window: Window, scale: float, search: Search) -
 
 
 def _finished(scene: _Scene, search: Search) -> Detections:
-    found = scene.parts[0]
-    if len(scene.parts) > 1:
-        found = merge_tiles(scene.parts, scene.windows, scene.image.shape, scene.scale, search.oriented)
-        found = found.suppressed(search.iou, search.agnostic)
+    found, shape = scene.parts[0], scene.image.shape
+    if len(scene.tiles) > 1:
+        zooms = []
+        for scale in dict.fromkeys(scale for scale, _ in scene.tiles):
+            own = {number: window for number, (at, window) in enumerate(scene.tiles) if at == scale}
+            zooms.append(
+                merge_tiles([scene.parts[number] for number in own], [*own.values()], shape, scale, search.oriented)
+            )
+        found = Detections.joined(zooms).suppressed(search.iou, search.agnostic)
     if search.oriented:
         return Detections(canonical(found.boxes.float()), found.scores, found.classes)
-    hulls = torch.minimum(to_hulls(found.boxes).clamp_min(0), torch.tensor(scene.image.shape[::-1] * 2))
+    hulls = torch.minimum(to_hulls(found.boxes).clamp_min(0), torch.tensor(shape[::-1] * 2))
     return Detections(from_hulls(hulls).float(), found.scores, found.classes)
 
 
+def _is_blank(pixels: np.ndarray) -> bool:
+    """Of one colour all over, as nodata is. Most tiles show that they are not within their middle row."""
+    return bool((pixels[len(pixels) // 2] == pixels[0, 0]).all() and (pixels == pixels[0, 0]).all())
+
+
 def detect_scenes(
-    images: Iterable[Image],
-    network: Callable[[Tensor], Tensor],
-    search: Search,
-    on_tile: Callable[[int, int], None] | None = None,
-) -> Iterator[tuple[Image, Detections]]:
-    """Each image, in order, with everything found in it, best first.
+    images: Iterable[Image], network: Network, search: Search, on_tile: Callable[[Image, int, int], None] | None = None
+) -> Iterator[tuple[Image, Detections | UserError]]:
+    """Each image, in order, with everything found in it, best first, or with the reason why it cannot be read.
 
     Args:
-        network: From (batch, height, width, 3) 8-bit RGB to candidates.
-        on_tile: Told after each tile how many of its scene's tiles are done, and how many there are.
+        network: From 8-bit (batch, height, width, channels) to candidates.
+        on_tile: Told, as each tile is read, its number from 1 and how many its image has.
     """
     scenes: deque[_Scene] = deque()
 
-    def tiles() -> Iterator[tuple[_Scene, Window]]:
+    def tiles() -> Iterator[tuple[_Scene, int, np.ndarray] | None]:
+        """The tiles to run. None stands for a scene that has none, so that its result is not held back."""
         for image in images:
-            scale = search.framing.scale(image.shape)
-            scene = _Scene(image, scale, search.framing.tiles(image.shape, scale))
-            scenes.append(scene)
-            yield from ((scene, window) for window in scene.windows)
+            scenes.append(scene := _Scene(image))
+            try:
+                scales = search.scales(image)
+                scene.tiles = [(scale, tile) for scale in scales for tile in search.framing.tiles(image.shape, scale)]
+                for number, (scale, window) in enumerate(scene.tiles):
+                    pixels = image.read(window, scale)
+                    if on_tile:
+                        on_tile(image, number + 1, len(scene.tiles))
+                    if _is_blank(pixels):
+                        scene.parts[number] = Detections.none()
+                    else:
+                        scene.in_batch += 1
+                        yield scene, number, pixels
+            except UserError as error:
+                scene.error = error
+            if scenes and scenes[-1].done:
+                yield None
 
     waiting = tiles()
-    while batch := list(islice(waiting, search.batch)):
-        output = network(stack_tiles([scene.image.read(window, scene.scale) for scene, window in batch], search))
-        for (scene, window), candidates in zip(batch, output, strict=True):
-            scene.parts.append(_in_tile(candidates, window, scene.scale, search))
-            if on_tile:
-                on_tile(len(scene.parts), len(scene.windows))
-        while scenes and len(scenes[0].parts) == len(scenes[0].windows):
+    while items := list(islice(waiting, search.batch)):
+        if batch := [item for item in items if item]:
+            output = _candidates(network, stack_tiles([pixels for _, _, pixels in batch], search), search)
+            for (scene, number, _), candidates in zip(batch, output, strict=True):
+                scene.parts[number] = _in_tile(candidates, *scene.tiles[number], search)
+                scene.in_batch -= 1
+        while scenes and scenes[0].done:
             scene = scenes.popleft()
-            yield scene.image, _finished(scene, search)
+            yield scene.image, scene.error or _finished(scene, search)

@@ -22,6 +22,10 @@ class Detections:
     def joined(cls, parts: Sequence["Detections"]) -> "Detections":
         return cls(*(torch.cat([getattr(part, name) for part in parts]) for name in ("boxes", "scores", "classes")))
 
+    @classmethod
+    def none(cls) -> "Detections":
+        return cls(torch.zeros(0, 5, dtype=torch.float64), torch.zeros(0), torch.zeros(0, dtype=torch.long))
+
     def __len__(self) -> int:
         return len(self.scores)
 

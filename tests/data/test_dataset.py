@@ -1,3 +1,5 @@
+import json
+
 import cv2
 import numpy as np
 import pytest
@@ -116,23 +118,78 @@ def voc(name):
 
 def download_of(name):
     """A few files, laid out as the dataset's download is."""
+    if name.startswith("dota"):
+        version = name.removeprefix("dota-")
+        files = {f"{split}/images/{split}.png": None for split in ("train", "val")}
+        for split in ("train", "val"):
+            files[f"{split}/labelTxt-{version}/DOTA-{version}_{split}/{split}.txt"] = ROW.replace(
+                "ship", "container-crane"
+            )
+            files[f"{split}/labelTxt-{version}/DOTA-{version}_{split}_hbb/{split}.txt"] = "not these"
+        return files
+    if name == "dronevehicle":
+        folders = [(split, kind) for split in ("train", "val") for kind in ("", "r")]
+        files = {f"{split}/{split}img{kind}/1.jpg": None for split, kind in folders}
+        return files | {f"{s}/{s}label{kind}/1.xml": voc("feright_car" if kind else "truvk") for s, kind in folders}
+    if name == "hrsc2016":
+        box = "".join(f"<mbox_{part}>5</mbox_{part}>" for part in ("cx", "cy", "w", "h", "ang"))
+        text = f"<HRSC_Image><HRSC_Objects><HRSC_Object>{box}</HRSC_Object></HRSC_Objects></HRSC_Image>"
+        files = {f"FullDataSet/AllImages/{n}.bmp": None for n in range(2)}
+        files |= {f"FullDataSet/Annotations/{n}.xml": text for n in range(2)}
+        return files | {"ImageSets/train.txt": "0", "ImageSets/val.txt": "1"}
     if name == "nwpu-vhr10":
         files = {f"{kind} image set/{n}.jpg": None for kind in ("positive", "negative") for n in range(5)}
         return files | {f"ground truth/{n}.txt": "( 1, 1),( 9, 5),10 " for n in range(5)}
-    if name == "RSOD":
+    if name == "rsod":
         pairs = [(kind, f"{kind}_{n}") for kind in ("aircraft", "oiltank", "overpass", "playground") for n in range(2)]
         files = {f"{kind}/JPEGImages/{stem}.jpg": None for kind, stem in pairs}
         return files | {f"{kind}/Annotation/xml/{stem}.xml": voc(kind) for kind, stem in pairs}
     files = {f"JPEGImages-trainval/{n}.jpg": None for n in range(3)}
-    files |= {f"Annotations/Horizontal Bounding Boxes/{n}.xml": voc("golffield") for n in range(3)}
+    kind = "Oriented" if name == "dior-r" else "Horizontal"
+    files |= {f"Annotations/{kind} Bounding Boxes/{n}.xml": voc("golffield") for n in range(3)}
     return files | {"ImageSets/Main/train.txt": "0\n2\n", "ImageSets/Main/val.txt": "1\n"}
 
 
 @pytest.mark.parametrize(
-    ("name", "expected"), [("nwpu-vhr10", [(8, 4), (2, 1)]), ("RSOD", [(6, 6), (2, 2)]), ("DIOR", [(2, 2), (1, 1)])]
+    ("name", "expected"),
+    [
+        ("nwpu-vhr10", [(8, 4), (2, 1)]),
+        ("rsod", [(6, 6), (2, 2)]),
+        ("dior", [(2, 2), (1, 1)]),
+        ("dior-r", [(2, 2), (1, 1)]),
+        ("dota-v1.5", [(1, 1)] * 2),
+        ("dota-v2.0", [(1, 1)] * 2),
+        ("dronevehicle", [(2, 2)] * 2),
+        ("hrsc2016", [(1, 1)] * 2),
+    ],
 )
 def test_a_download_gives_two_splits_that_share_no_picture(datasets_dir, name, expected):
-    make(datasets_dir / name, download_of(name), format="dota")
-    splits = [Dataset(f"{name.lower()}.yaml").split(split) for split in ("train", "val")]
+    make(datasets_dir / Dataset(f"{name}.yaml").spec.path, download_of(name), format="dota")
+    splits = [Dataset(f"{name}.yaml").split(split) for split in ("train", "val")]
     assert [(len(split.pictures), split.object_count()) for split in splits] == expected
     assert not set.intersection(*({picture.path for picture in split.pictures} for split in splits))
+
+
+def test_hit_uav_and_a_csv_of_trees(real_data, datasets_dir):
+    (datasets_dir / "hit-uav").symlink_to(real_data / "hit-uav")
+    dataset = Dataset("hit-uav.yaml")
+    train, val = map(dataset.split, dataset.split_names())
+    assert (len(train.pictures), len(val.pictures), (train.class_counts() + val.class_counts())[3]) == (598, 175, 32)
+    part = {"images": ".", "labels": "OSBS_029.csv"}
+    trees = make(datasets_dir, {}, path=str(real_data / "geotiff"), format="csv", train=part)
+    assert (counts(trees.split("train")), trees.names) == ({"OSBS_029.tif": 61}, ["Tree"])
+
+
+def test_label_studios_upload_names_find_their_pictures(tmp_path):
+    value = {"x": 10, "y": 10, "width": 50, "height": 50, "rectanglelabels": ["ship"]}
+    result = {"type": "rectanglelabels", "original_width": 40, "original_height": 20, "value": value}
+    tasks = [{"data": {"image": "/data/upload/7/0a1b2c3d-%E6%B8%AF.png"}, "annotations": [{"result": [result]}]}]
+    files = {"i/港.png": None, "i/never labelled.png": None, "export.json": json.dumps(tasks)}
+    dataset = make(tmp_path, files, format="labelstudio", train={"images": "i", "labels": "export.json"})
+    assert counts(dataset.split("train")) == {"港.png": 1}
+
+
+def test_fractions_in_a_format_of_pixels_are_refused(tmp_path):
+    files = {"i/a.png": None, "l/a.txt": ".1 .1 .5 .1 .5 .5 .1 .5 ship"}
+    with pytest.raises(UserError, match="line 1: all coordinates are under 1"):
+        make(tmp_path, files, format="dota", train={"images": "i", "labels": "l"}).split("train")

@@ -5,7 +5,6 @@ import cv2
 import numpy as np
 import PIL.Image
 import pytest
-import rasterio
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -40,21 +39,6 @@ def test_an_exif_rotation_is_applied_to_the_size_and_the_pixels(tmp_path):
     image = open_image(tmp_path / "a.jpg")
     assert image.shape == (60, 40)
     assert np.abs(image.read().astype(int) - np.rot90(PIXELS, -1)).max() < 8
-
-
-@pytest.mark.parametrize("suffix", ["png", "tif"])
-def test_deep_pixels_are_refused_and_not_misread(tmp_path, suffix):
-    cv2.imwrite(str(tmp_path / f"a.{suffix}"), PIXELS.astype(np.uint16) * 8)
-    with pytest.raises(UserError, match="uint16"):
-        open_image(tmp_path / f"a.{suffix}").read()
-
-
-@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
-def test_untagged_bands_are_not_guessed(tmp_path):
-    with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 8, 8, 5, dtype="uint8", photometric="minisblack"):
-        pass
-    with pytest.raises(UserError, match="5 bands"):
-        open_image(tmp_path / "a.tif")
 
 
 @pytest.mark.parametrize("suffix", ["png", "jpg", "tif"])
@@ -92,3 +76,8 @@ def test_photos_are_resized_and_much_larger_scenes_are_tiled_at_their_scale():
     assert len(framing.tiles((900, 1700), 500 / 1700)) == 1
     assert framing.scale((8000, 8000)) == 0.5
     assert Framing.for_pictures([(4000, 4000)], 640).scale((4000, 4000)) == 1
+
+
+def test_a_scene_well_outside_the_trained_resolutions_is_resampled_but_enlarged_at_most_four_times():
+    framing = Framing(640, 128, gsd=(0.2, 0.5))
+    assert [framing.scale((9000, 9000), gsd) for gsd in (None, 0.05, 0.15, 0.7, 1, 10)] == [1, 0.25, 1, 1, 2, 4]

@@ -6,8 +6,26 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rsyolo import labels
 from rsyolo.errors import UserError
-from rsyolo.labels import REGION, Annotation, ClassNames, read_coco, read_dota, read_voc, read_yolo, write_dota
+from rsyolo.labels import REGION, Annotation, ClassNames, annotation_of, to_dota
+
+
+def assembled(reader):
+    def read(*arguments):
+        found = reader(*arguments)
+        return (
+            {name: annotation_of(one) for name, one in found.items()}
+            if isinstance(found, dict)
+            else annotation_of(found)
+        )
+
+    return read
+
+
+read_coco, read_dota, read_voc, read_yolo = map(
+    assembled, (labels.read_coco, labels.read_dota, labels.read_voc, labels.read_yolo)
+)
 
 DOTA = "10.5 10 50 10 50 30 10 30 ship 0\n60 60 70 60 70 90 60 90 small-vehicle 1\n"
 CORNERS = [[[10.5, 10], [50, 10], [50, 30], [10, 30]], [[60, 60], [70, 60], [70, 90], [60, 90]]]
@@ -49,7 +67,7 @@ def test_dota_as_people_save_it(tmp_path, text):
     ("row", "message"),
     [
         ("1 1 2 1 2 2 1 2 Shipp 0", 'line 3: class "Shipp" is not among the names in my.yaml. Did you mean "ship"'),
-        ("1 1 2 1 2 2 ship", "line 3: expected at least 9 fields"),
+        ("1 1 2 1 2 2 ship", "line 3: expected 8 ordinary numbers"),
         ("1 1 2 1 2 x 1 2 ship 0", "line 3: expected 8 ordinary numbers"),
         ("1 1 2 1 2 nan 1 2 ship 0", "line 3: expected 8 ordinary numbers"),
     ],
@@ -65,8 +83,8 @@ def test_another_encoding_is_named(tmp_path):
 
 
 def test_dota_is_read_as_it_was_written(tmp_path):
-    write_dota(tmp_path / "out.txt", Annotation.of(CORNERS, [0, 1], [False, True]), ["ship", "small vehicle"])
-    objects = read_dota(tmp_path / "out.txt", names())
+    text = to_dota(Annotation.of(CORNERS, [0, 1], [False, True]), ["ship", "small vehicle"])
+    objects = read_dota(saved(tmp_path, text), names())
     assert (objects.corners.tolist(), objects.difficult.tolist()) == (CORNERS, [False, True])
 
 
@@ -156,3 +174,81 @@ def test_a_rolabelimg_angle_turns_clockwise(tmp_path):
 def test_a_bad_voc_file_is_named(tmp_path, text, message):
     with pytest.raises(UserError, match=message):
         read_voc(saved(tmp_path, text), names())
+
+
+def test_every_bad_row_of_a_file_is_reported(tmp_path):
+    with pytest.raises(UserError, match=r"(?s)line 1: .*line 4: "):
+        read_dota(saved(tmp_path, "1 2 3 4 5 6 ship\n" + DOTA + "1 1 2 1 2 2 1 2 boat"), names())
+
+
+def test_real_dota_hrsc_fair1m_and_labelme_files(real_data):
+    folder = real_data / "formats"
+    for path in (folder / "dota").iterdir():
+        assert len(read_dota(path, ClassNames(None))) == len(path.read_text().strip().splitlines()) - 2
+    # The file's own horizontal box is 119, 75 to 587, 789, and the bow is at 143, 776.
+    (ship,) = annotation_of(labels.read_hrsc(folder / "hrsc2016/100000006.xml", kinds := ClassNames(None))).corners
+    assert kinds.names == ["ship"]
+    assert shapely.Polygon(ship).distance(shapely.Point(143, 776)) < 5
+    (dummy,) = labels.read_fair1m(folder / "fair1m/0.xml", kinds := ClassNames(None))
+    assert (dummy.corners, kinds.names) == ([0, 0, 1, 0, 1, 1, 0, 1], ["Liquid Cargo Ship"])
+    shapes = annotation_of(labels.read_labelme(folder / "labelme/primitives.json", kinds := ClassNames(None)))
+    assert (shapes.areas() > 0).tolist() == [True] * 4 + [False] * 3 + [True]
+    assert kinds.names == ["rectangle", "circle", "polygon", "octagon"]
+
+
+def test_real_cvat_and_label_studio_files(real_data):
+    text = (real_data / "formats/cvat/annotations.xml").read_text()
+    found = labels.read_cvat(real_data / "formats/cvat/annotations.xml", ClassNames(None))
+    objects = annotation_of([entry for entries in found.values() for entry in entries])
+    assert len(found) == text.count("<image ")
+    assert (objects.areas() > 0).sum() == sum(text.count(f"<{tag} ") for tag in ("box", "mask", "polygon", "ellipse"))
+    found = labels.read_labelstudio(real_data / "formats/labelstudio/data_obb.json", ClassNames(None))
+    assert [len(entries) for entries in found.values()] == [23, 1, 1]
+
+
+# A 40 x 20 box whose first corner is at (100, 50), turned a quarter clockwise about that corner.
+TURNED = shapely.box(80, 50, 100, 90)
+STUDIO = {"x": 50, "y": 50, "width": 20, "height": 20, "rotation": 90, "rectanglelabels": ["ship"]}
+TASK = {"type": "rectanglelabels", "original_width": 200, "original_height": 100, "value": STUDIO}
+
+
+@pytest.mark.parametrize(
+    ("reader", "text"),
+    [
+        ("labelstudio", json.dumps([{"data": {"img": "/data/a.png"}, "annotations": [{"result": [TASK]}]}])),
+        ("cvat", '<box label="ship" xtl="70" ytl="60" xbr="110" ybr="80" rotation="90"/>'),
+        ("cvat", '<polygon label="ship" points="80,50;100,50;100,90;90,90;80,90"/>'),
+        ("cvat", '<ellipse label="ship" cx="90" cy="70" rx="10" ry="20"/>'),
+        ("cvat", '<mask label="ship" rle="20, 800" left="80" top="49" width="20" height="41"/>'),
+        ("csv", "image,class,cx,cy,w,h,degrees\na.png,ship,90,70,40,20,90"),
+        ("csv", "Survey 2\n\nFile Name;XMin;YMin;XMax;YMax;Label\r\n;;;;;\r\na.png;80,0;50;100;90;Ship\r\n"),
+        ("csv", 'filename,width,height,class,xmin,ymin,xmax,ymax\n"a, b.png",200,100,ship,80,50,100,90'),
+        (
+            "labelme",
+            json.dumps({"shapes": [{"label": "ship", "shape_type": "rectangle", "points": [[100, 50], [80, 90]]}]}),
+        ),
+        ("visdrone", "80,50,20,40,1,1,0,0,\n"),
+        ("nwpu", "( 80, 50),(100, 90),1 \n\n"),
+    ],
+)
+def test_one_box_in_each_format(tmp_path, reader, text):
+    if reader == "cvat":
+        text = f'<annotations><image name="a.png"><tag label="day"/>{text}</image></annotations>'
+    found = getattr(labels, f"read_{reader}")(saved(tmp_path, text, "utf-8-sig"), names())
+    (entry,) = next(iter(found.values())) if isinstance(found, dict) else found
+    assert entry.kind == 0
+    assert shapely.Polygon(np.reshape(entry.corners, (4, 2))).hausdorff_distance(TURNED) < 1e-4
+
+
+def test_a_cvat_rotation_is_clockwise(tmp_path):
+    box = '<box label="ship" xtl="-5" ytl="0" xbr="5" ybr="0" rotation="36.8699"/>'
+    ((entry,),) = labels.read_cvat(
+        saved(tmp_path, f"<annotations><image>{box}</image></annotations>"), names()
+    ).values()
+    assert entry.corners[2:4] == pytest.approx([4, 3], abs=1e-4)
+
+
+@pytest.mark.parametrize("header", ["image,x,y,width,height", "image,cx,cy,w,h,angle", "a.png,1,2,3,4,ship"])
+def test_a_table_whose_columns_are_ambiguous_is_refused(tmp_path, header):
+    with pytest.raises(UserError, match="expected a header row"):
+        labels.read_csv(saved(tmp_path, header + "\na.png,1,2,3,4,5"), names())

@@ -5,8 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rsyolo.boxes import to_corners
-from rsyolo.labels import REGION, Annotation, ClassNames, read_dota, read_dota_detections
+from rsyolo.labels import REGION, Annotation, ClassNames, annotation_of, read_dota, read_dota_detections
 from rsyolo.metrics import THRESHOLDS, match_scene, score
+from rsyolo.metrics.confusion import confusion_matrix
 from tests.oracles import polygon_iou, random_boxes
 from tests.painted import corners_of
 
@@ -25,8 +26,11 @@ def squares(*xs):
 
 def test_the_official_figures(real_data):
     folder, names = real_data / "dota-scoring", ClassNames(None)
-    found = read_dota_detections(folder / "detections", names)
-    scenes = [match_scene(read_dota(path, names), found[path.stem]) for path in sorted(folder.glob("labelTxt/*"))]
+    found = read_dota_detections(sorted(folder.glob("detections/*")), names)
+    scenes = [
+        match_scene(*map(annotation_of, (read_dota(path, names), found[path.stem])))
+        for path in sorted(folder.glob("labelTxt/*"))
+    ]
     classes = score(scenes, names.names).as_dict()["classes"]
     for name, expected in OFFICIAL.items():
         ours = [classes[name][figure] for figure in ("AP50_voc07", "AP50", "AP75_voc07", "AP75")]
@@ -78,3 +82,20 @@ def test_verdicts_are_those_of_a_loop_over_detections(seed):
             else:
                 assert verdict == (-1 if truth.difficult[best] else int(best not in taken))
                 taken.add(best)
+
+
+def test_sizes_angles_counts_and_confusion_on_paper():
+    small, large, long = corners_of(0, 0, 20, 20, 0), corners_of(300, 0, 100, 100, 0), corners_of(600, 0, 90, 30, 2.33)
+    first = match_scene(
+        Annotation.of([small, large, long], [0, 0, 1]),
+        Annotation.of(
+            [small, large, corners_of(600, 0, 90, 30, 2.33 + np.radians(4))], [1, 0, 1], scores=[0.9, 0.8, 0.7]
+        ),
+    )
+    second = match_scene(Annotation.of([large], [0]), Annotation.of())
+    content = score([first, second], ["a", "b"]).as_dict()
+    assert [content["classes"]["a"][f"AP50_{size}"] for size in ("small", "medium", "large")] == [0, None, 0.5]
+    assert content["classes"]["b"]["AP50_medium"] == 1  # its false detection is small
+    assert (content["confidence"], content["angle_error"]) == pytest.approx((0.7, 4))
+    assert (content["count_error"], content["count_bias"], content["classes"]["a"]["count_error"]) == (0.5, -0.5, 1)
+    assert confusion_matrix([first, second], 2, 0.5).tolist() == [[1, 0, 0], [1, 1, 0], [1, 0, 0]]

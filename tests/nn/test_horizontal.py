@@ -19,7 +19,7 @@ from rsyolo.catalog import CFG
 from rsyolo.engine.options import TrainOptions, parse_options
 from rsyolo.engine.schedule import rate_factor
 from rsyolo.engine.training import with_recipe
-from rsyolo.labels import ClassNames, read_voc
+from rsyolo.labels import ClassNames, annotation_of, read_voc
 from rsyolo.losses import QFL, CIoU, Focal
 from rsyolo.nn import FMM, build_network, load_spec
 from rsyolo.nn.cost import parameter_count
@@ -108,7 +108,7 @@ def test_autoanchor_leaves_good_anchors_alone():
 
 def test_autoanchor_fits_tiny_thermal_objects_and_a_seed_repeats_it(real_data):
     names = ClassNames(None, ignore=["DontCare"])
-    labels = [read_voc(path, names) for path in sorted((real_data / "hit-uav/Annotations").iterdir())]
+    labels = [annotation_of(read_voc(path, names)) for path in sorted((real_data / "hit-uav/Annotations").iterdir())]
     sizes = torch.from_numpy(np.concatenate([np.ptp(one.corners[one.classes >= 0], axis=1) for one in labels])).float()
     first, again = (Autoanchor()(sizes, 4 * ANCHORS, seed=3) for _ in range(2))
     assert best_possible_recall(sizes, 4 * ANCHORS) < 0.9
@@ -137,7 +137,7 @@ def test_new_anchors_travel_in_the_checkpoint_and_the_onnx_file(bars, tmp_path, 
 def test_yolov5_pads_the_short_side_only_to_a_multiple_of_32():
     model, shapes = YOLO("rs-yolov5-n.yaml"), []
     model.model.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape[2:]))
-    (result,) = model(np.zeros((500, 1000, 3), np.uint8), imgsz=320, conf=0)
+    (result,) = model(np.tri(500, 1000, dtype=np.uint8), imgsz=320, conf=0)
     assert shapes == [(160, 320)]
     assert result.obb is None
     assert 0 <= result.boxes.xyxy.min() < result.boxes.xyxy[:, 3].max() <= 500
@@ -175,9 +175,9 @@ def test_a_copy_of_a_stock_yaml_gives_stocks_output_and_losses(tmp_path):
         "cls": torch.zeros(1),
         "bboxes": target / torch.tensor([64, 64, 64, 64, 1]),
     }
+    torch.testing.assert_close(ours.eval()(images), stock.eval()(images)[0])
     losses = ours.train()(images, one(target)).losses
     torch.testing.assert_close(torch.stack(list(losses.values())) * 2, stock.train().loss(batch)[0])
-    torch.testing.assert_close(ours.eval()(images), stock.eval()(images)[0])
 
 
 def test_a_stock_yaml_with_an_fmm_block_trains_and_exports(bars, tmp_path):

@@ -1,16 +1,22 @@
 import numpy as np
 import pytest
-import shapely
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rsyolo.boxes import rotated_iou
-from rsyolo.data.placing import Placement, place_objects
+from rsyolo.boxes import enclosing_box, rotated_iou
+from rsyolo.data.placing import Placement, visible_parts
 from rsyolo.imagery import ArrayImage, Framing, Window
-from rsyolo.labels import Annotation, ClassNames, read_dota
+from rsyolo.labels import Annotation, ClassNames, annotation_of, read_dota
 from rsyolo.scene import Search, detect_scenes
-from tests.painted import corners_of
+from tests.painted import corners_of, fill
+
+
+def speckled(height, width, grey=0):
+    """Not of one colour, or its tiles would be skipped."""
+    pixels = np.random.default_rng(0).integers(256, size=(height, width, 3), dtype=np.uint8)
+    pixels[..., 0] = grey
+    return pixels
 
 
 def detect_perfectly(objects, shape, framing, batch=3):
@@ -19,7 +25,7 @@ def detect_perfectly(objects, shape, framing, batch=3):
     windows = iter(framing.tiles(shape, scale))
 
     def network(pixels):
-        output = torch.zeros(len(pixels), 6, len(objects))
+        output = torch.zeros(len(pixels), 7, len(objects))
         for candidates, window in zip(output, windows, strict=False):
             centre = np.array([window.left + window.right, window.top + window.bottom]) / 2
             placement = Placement(
@@ -27,12 +33,12 @@ def detect_perfectly(objects, shape, framing, batch=3):
                 centre,
                 np.diag(np.divide(window.scaled_size(scale), window.size)),
             )
-            boxes, _ = place_objects(objects, placement, framing.overlap)
-            candidates[[0, 1, 2, 3, 5], : len(boxes)] = boxes.T
-            candidates[4, : len(boxes)] = 0.9
+            seen = visible_parts(objects, placement, framing.overlap)
+            candidates[[0, 1, 2, 3, 6], : len(seen.rows)] = seen.boxes.T.float()
+            candidates[4 + objects.classes[seen.rows], range(len(seen.rows))] = 0.9
         return output
 
-    image = ArrayImage(np.zeros((*shape, 3), np.uint8))
+    image = ArrayImage(speckled(*shape))
     ((_, found),) = detect_scenes([image], network, Search(framing, batch=batch))
     return found
 
@@ -56,13 +62,11 @@ def test_boxes_come_back_in_pixels_of_the_scene_at_any_scale():
         assert_each_found_once(detect_perfectly(objects, (800, 1000), framing), objects, iou=0.95)
 
 
-@pytest.mark.parametrize(("tile", "overlap"), [(1024, 200), (512, 100), (256, 50)])
+@pytest.mark.parametrize(("tile", "overlap"), [(1024, 200), (640, 128), (512, 100), (320, 64), (256, 50)])
 def test_a_real_marina_comes_out_as_its_own_objects(real_data, tile, overlap):
-    objects = read_dota(real_data / "dota/train/labelTxt/P0706.txt", names := ClassNames(None))
-    ships = objects[objects.classes == names.index("ship", "")].as_rectangles()
-    ships = ships[shapely.covers(shapely.box(0, 0, 1111, 1182), shapely.polygons(ships.corners))]
-    assert len(ships) > 520
-    assert_each_found_once(detect_perfectly(ships, (1182, 1111), Framing(tile, overlap)), ships, iou=0.8)
+    objects = annotation_of(read_dota(real_data / "dota/train/labelTxt/P0706.txt", ClassNames(None))).as_rectangles()
+    assert len(objects) == 536
+    assert_each_found_once(detect_perfectly(objects, (1182, 1111), Framing(tile, overlap)), objects, iou=0.7)
 
 
 def test_nothing_caps_the_detections():
@@ -77,7 +81,35 @@ def test_tiles_of_several_scenes_share_a_batch_and_keep_apart():
         candidates[:, 4] = pixels[:, 0, 0, 0] / 255
         return candidates[..., None]
 
-    images = [ArrayImage(np.full((64, width, 3), grey, np.uint8)) for width, grey in ((64, 255), (160, 204), (64, 0))]
+    images = [ArrayImage(speckled(64, width, grey)) for width, grey in ((64, 255), (160, 204), (64, 0))]
     scenes = list(detect_scenes(images, network, Search(Framing(64, 16), batch=2)))
     assert [image for image, _ in scenes] == images
     assert [found.scores.tolist() for _, found in scenes] == [[1], pytest.approx([0.8] * 3), []]
+
+
+def test_blank_tiles_never_reach_the_network():
+    pixels, seen = np.full((64, 400, 3), 255, np.uint8), []
+    pixels[3, 5] = 0
+
+    def network(tiles):
+        seen.append(len(tiles))
+        return torch.zeros(len(tiles), 6, 1)
+
+    images = [ArrayImage(pixels), ArrayImage(pixels[:, 100:])]
+    assert [len(found) for _, found in detect_scenes(images, network, Search(Framing(64, 16), batch=4))] == [0, 0]
+    assert seen == [1]
+
+
+def test_flips_and_zooms_find_an_object_where_it_is():
+    pixels, corners = np.zeros((100, 128, 3), np.uint8), corners_of(40, 30, 40, 16, 0.5)
+    fill(pixels, corners, (255, 255, 255))
+
+    def network(tiles):
+        points = (tiles[0, ..., 0] > 200).nonzero().flip(1) + 0.5
+        x, y, w, h, angle = enclosing_box(points).tolist()
+        return torch.tensor([x, y, w, h, 0.9, angle]).view(1, 6, 1)
+
+    search = Search(Framing(128, 16), iou=1, zooms=(1, 0.75), flips=True)
+    ((_, found),) = detect_scenes([ArrayImage(pixels)], network, search)
+    assert len(found) == 6
+    assert rotated_iou(Annotation.of([corners], [0]).boxes().float(), found.boxes).min() > 0.85

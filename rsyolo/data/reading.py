@@ -1,0 +1,204 @@
+"""From one part of a dataset YAML to pictures with their objects."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from rsyolo import labels
+from rsyolo.data.areas import frame_of, near_labels, within
+from rsyolo.data.layout import Layout, NameIndex
+from rsyolo.data.pictures import Picture
+from rsyolo.data.spec import Part
+from rsyolo.errors import Problems, UserError
+from rsyolo.imagery import list_files, open_image
+from rsyolo.labels import ClassNames, Entry, annotation_of
+from rsyolo.labels.labelstudio import UPLOAD_PREFIX
+from rsyolo.labels.vector import VECTOR_SUFFIXES, Layer
+
+_FILE_PER_PICTURE: dict[str, tuple[str, Callable[[Path, ClassNames, tuple[int, int]], list[Entry]]]] = {
+    "dota": (".txt", labels.read_dota),
+    "yolo": (".txt", labels.read_yolo),
+    "nwpu": (".txt", labels.read_nwpu),
+    "visdrone": (".txt", labels.read_visdrone),
+    "voc": (".xml", labels.read_voc),
+    "hrsc": (".xml", labels.read_hrsc),
+    "fair1m": (".xml", labels.read_fair1m),
+    "labelme": (".json", labels.read_labelme),
+}
+_FILE_FOR_ALL: dict[str, Callable[[Path, ClassNames], dict[str, list[Entry]]]] = {
+    "coco": labels.read_coco,
+    "cvat": labels.read_cvat,
+    "labelstudio": labels.read_labelstudio,
+    "csv": labels.read_csv,
+}
+
+
+@dataclass(frozen=True)
+class _Raw:
+    path: Path
+    shape: tuple[int, int]
+    entries: list[Entry]
+    labels: Path | None
+
+
+class PartReader:
+    """Reads parts of one split. It goes on past a bad file, and keeps every problem for the end.
+
+    Args:
+        pixels: Whether the pictures must be there. Scoring another tool's detections needs only the labels.
+    """
+
+    def __init__(self, layout: Layout, classes: ClassNames, pixels: bool = True) -> None:
+        self.layout, self.spec, self.classes, self.pixels = layout, layout.spec, classes, pixels
+        self.remarks: dict[str, list[str]] = defaultdict(list)
+        self.problems: list[str] = []
+        self.notes: list[str] = []
+        self._layers: dict[tuple[Path, str | None], Layer] = {}
+
+    def read(self, part: Part) -> list[Picture]:
+        paths = self.layout.pictures(part) if self.pixels or self.layout.has_pictures(part) else None
+        if self.spec.format == "vector":
+            raws = self._vector(part, paths or self.layout.pictures(part))
+        else:
+            raws = self._listed(part, paths) if self.spec.format in _FILE_FOR_ALL else self._beside(part, paths)
+        pictures = self._assembled(list(raws))
+        if area := part.area or self.spec.area:
+            return self._limited(pictures, self.layout.find(area))
+        if self.spec.format == "vector" and part.labels:
+            return self._near_labels(pictures)
+        return pictures
+
+    def _noted(self, error: UserError) -> None:
+        self.problems += error.problems if isinstance(error, Problems) else [str(error)]
+
+    def _beside(self, part: Part, paths: list[Path] | None) -> Iterator[_Raw]:
+        """Formats with one label file for each picture."""
+        suffix, reader = _FILE_PER_PICTURE[self.spec.format]
+        every = paths or list_files(self.layout.find(part.labels or "labels"), (suffix,))
+        picked = self.layout.picked(part, every)
+        files, spare = self.layout.label_files(part, picked, suffix)
+        if not part.names:
+            self.remarks["label files with no picture"] += map(str, spare)
+        for path, file in zip(picked, files, strict=True):
+            try:
+                shape = open_image(path).shape if paths else (0, 0)
+                if not file:
+                    self.remarks["pictures with no label file, taken as background"].append(str(path))
+                yield _Raw(path, shape, reader(file, self.classes, shape) if file else [], file)
+            except UserError as error:
+                self._noted(error)
+
+    def _listed(self, part: Part, paths: list[Path] | None) -> Iterator[_Raw]:
+        """Formats with one file for many pictures. The pictures that it lists are the part's."""
+        file = self.layout.find(part.labels) if part.labels else None
+        try:
+            listed = _FILE_FOR_ALL[self.spec.format](file, self.classes) if file else {}
+        except UserError as error:
+            return self._noted(error)
+        every = paths or [Path(name) for name in listed]
+        index, found = NameIndex(every), defaultdict(list, {} if file else {path: [] for path in every})
+        for name, entries in listed.items():
+            try:
+                uploaded = self.spec.format == "labelstudio" and index.named(UPLOAD_PREFIX.sub("", Path(name).name))
+                found[index.named(name) or uploaded or index.require(name, file)] += entries
+            except UserError as error:
+                self._noted(error)
+        for path in (path for path in self.layout.picked(part, every) if path in found):
+            try:
+                yield _Raw(path, open_image(path).shape if paths else (0, 0), found[path], file)
+            except UserError as error:
+                self._noted(error)
+
+    def _layer(self, path: Path, name: str | None) -> Layer:
+        if (path, name) not in self._layers:
+            self._layers[path, name] = labels.read_layer(path, name)
+        return self._layers[path, name]
+
+    def _vector(self, part: Part, paths: list[Path]) -> Iterator[_Raw]:
+        """One layer over all the rasters, or a folder with a file for each."""
+        picked = self.layout.picked(part, paths)
+        source = self.layout.find(part.labels) if part.labels else None
+        index = NameIndex(list_files(source, VECTOR_SUFFIXES)) if source and source.is_dir() else None
+        placed: dict[Path, set[int]] = defaultdict(set)
+        for path in picked:
+            try:
+                image, file, entries = open_image(path), index.matching(path) if index else source, []
+                if file:
+                    layer = self._layer(file, part.layer or self.spec.layer)
+                    pixels = layer.in_pixels(image.georeference, path)
+                    rows = np.flatnonzero(shapely.intersects(shapely.envelope(pixels), frame_of(image.shape)))
+                    placed[file].update(rows.tolist())
+                    field = part.class_field or self.spec.class_field
+                    entries = labels.read_vector(layer, pixels, rows, self.classes, field)
+                yield _Raw(path, image.shape, entries, file)
+            except UserError as error:
+                self._noted(error)
+        for file, rows_placed in placed.items():
+            unplaced = sorted(
+                set(range(len(self._layer(file, part.layer or self.spec.layer).geometries))) - rows_placed
+            )
+            self.remarks["features on none of the pictures"] += [f"{file}, feature {row + 1}" for row in unplaced]
+
+    def _assembled(self, raws: list[_Raw]) -> list[Picture]:
+        """Without boxes that are empty, repeated or off the picture. All pictures are done at once, for speed."""
+        entries = [entry for raw in raws for entry in raw.entries]
+        objects, counts = annotation_of(entries), [len(raw.entries) for raw in raws]
+        owners = np.repeat(np.arange(len(raws)), counts)
+        limits = np.array([raw.shape[::-1] if raw.shape[0] else (np.inf, np.inf) for raw in raws]).reshape(-1, 2)[
+            owners
+        ]
+        low, high = objects.hulls()
+        if len(entries) and (high - low).max() > 0 and high.max() <= 1.01 < limits.min() / 16:
+            self.problems.append(
+                f"{entries[0].where}: all coordinates are under 1, but {self.spec.format} takes pixels."
+            )
+
+        rows = np.column_stack([owners, objects.classes, objects.corners.reshape(-1, 8)])
+        repeated = np.ones(len(rows), bool)
+        repeated[np.unique(rows.view(f"V{rows.itemsize * 10}").ravel(), return_index=True)[1]] = False
+        faults = {
+            "boxes with no area, dropped": objects.areas() <= 1e-6,
+            "boxes outside their picture, dropped": ((high <= 0) | (low >= limits)).any(1),
+            "duplicate boxes, dropped": repeated,
+        }
+        kept = np.ones(len(rows), bool)
+        for what, faulty in faults.items():
+            self.remarks[what] += [entries[row].where for row in np.flatnonzero(faulty & kept)]
+            kept &= ~faulty
+        objects = objects[kept].as_rectangles() if self.spec.rectangles else objects[kept]
+        spans = pairwise(accumulate(np.bincount(owners[kept], minlength=len(raws)).tolist(), initial=0))
+        return [Picture(raw.path, raw.shape, objects[a:b], raw.labels) for raw, (a, b) in zip(raws, spans, strict=True)]
+
+    def _limited(self, pictures: list[Picture], file: Path) -> list[Picture]:
+        """Inside the polygons of `file`. A folder has a file for each picture, as for labels."""
+        index, kept = NameIndex(list_files(file, VECTOR_SUFFIXES)) if file.is_dir() else None, []
+        for picture in pictures:
+            own = index.matching(picture.path) if index else file
+            limited: Picture | None = picture
+            if own:
+                pixels = self._layer(own, self.spec.area_layer).in_pixels(
+                    open_image(picture.path).georeference, picture.path
+                )
+                limited = within(picture, shapely.union_all(shapely.make_valid(pixels)))
+            if limited:
+                kept.append(limited)
+            else:
+                self.remarks["pictures outside `area`, left out"].append(str(picture.path))
+        return kept
+
+    def _near_labels(self, pictures: list[Picture]) -> list[Picture]:
+        if self.spec.complete:
+            return pictures
+        kept = [limited for picture in pictures if (limited := within(picture, near_labels(picture.objects)))]
+        used = sum((frame_of(picture.shape) if picture.area is None else picture.area).area for picture in kept)
+        share = used / max(sum(frame_of(picture.shape).area for picture in pictures), 1)
+        self.notes.append(
+            f"There is no `area`, so only the ground near the labels is used: {share:.0%} of the pictures. "
+            "If they are labelled all over, set `complete: true`."
+        )
+        return kept

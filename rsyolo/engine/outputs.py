@@ -1,0 +1,67 @@
+"""The files that detections are saved as."""
+
+import json
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from rsyolo.engine.checkpoint import Card
+from rsyolo.files import replacing, write_text
+from rsyolo.imagery import Image
+from rsyolo.labels import Annotation, to_coco, to_csv, to_dota_detections, to_geojson, to_yolo, write_geopackage
+from rsyolo.labels.geojson import require_pyogrio
+
+
+class Outputs:
+    """Writes the `save_as` formats into `folder`: some as each picture is added, and the others at the end.
+
+    Args:
+        formats: None saves GeoJSON of georeferenced pictures, and nothing of others.
+    """
+
+    def __init__(self, folder: Path, formats: Sequence[str] | None, card: Card) -> None:
+        self.folder, self.formats, self.card = folder, formats, card
+        if "gpkg" in (formats or ()):
+            require_pyogrio()
+        self._kept: dict[str, tuple[str, tuple[int, int], Annotation]] = {}
+
+    def add(self, name: str, image: Image, found: Annotation, frame: int | None = None, write: bool = True) -> None:
+        """Save one picture's detections. With `write` off, its own files are taken to be there already."""
+        place, names = image.georeference, self.card.names
+        formats = (["geojson"] if place else []) if self.formats is None else self.formats
+        own = name if frame is None else f"{name}_{frame}"
+        if {"dota", "coco"} & set(formats):
+            self._kept[own] = (f"{own}{Path(image.path).suffix}", image.shape, found)
+        if not write:
+            return
+        if "geojson" in formats:
+            write_text(self.folder / f"{own}.geojson", json.dumps(to_geojson(found, names, place), ensure_ascii=False))
+        if "gpkg" in formats:
+            write_geopackage(self.folder / f"{own}.gpkg", found, names, place)
+        if "yolo" in formats:
+            write_text(
+                self.folder / "labels" / f"{own}.txt", to_yolo(found, image.shape, self.card.oriented, scores=True)
+            )
+        if "csv" in formats:
+            constants = {"image": Path(image.path).name} | ({} if frame is None else {"frame": frame})
+            table, first = self.folder / f"{name}.csv", frame in (None, 1)
+            if first:
+                write_text(table, to_csv(found, names, place, constants))
+            else:  # A stream may never end, so its rows are not held back.
+                with table.open("a", encoding="utf-8", newline="") as file:
+                    file.write(to_csv(found, names, place, constants, header=False))
+
+    def finish(self) -> None:
+        formats = self.formats or ()
+        if "coco" in formats:
+            content = to_coco(list(self._kept.values()), self.card.names, scores=True)
+            write_text(self.folder / "detections.json", json.dumps(content, ensure_ascii=False))
+        if "dota" in formats:
+            found = {name: objects for name, (_, _, objects) in self._kept.items()}
+            files = to_dota_detections(found, self.card.names, self.card.oriented)
+            for name, text in files.items():
+                write_text(self.folder / name, text)
+            bundle = self.folder / ("Task1.zip" if self.card.oriented else "Task2.zip")
+            with replacing(bundle) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
+                for name, text in files.items():
+                    archive.writestr(name, text)

@@ -1,0 +1,92 @@
+"""Stock's `Results`, for a scene that may be too large to hold, and that may have a place on the ground."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import PIL.Image
+import torch
+from ultralytics.engine.results import Results
+
+from rsyolo.boxes import from_hulls, to_hulls
+from rsyolo.drawing import crop, draw, overview_scale, save_picture
+from rsyolo.files import safe_name
+from rsyolo.imagery import Image, as_rgb
+from rsyolo.labels import Annotation, to_geojson
+from rsyolo.scene import Detections
+
+_LARGEST_WHOLE = 100_000_000  # pixels
+
+
+class SceneResults(Results):
+    """Boxes are always in pixels of the whole scene, whose size is `orig_shape`.
+
+    `orig_img` is read only when it is asked for if the scene is over 4,096 px a side. Over 100 megapixels it is an
+    overview, and `plot` draws on that.
+    """
+
+    def __init__(self, image: Image, found: Detections, names: list[str], oriented: bool, milliseconds: float) -> None:
+        geometry = found.boxes if oriented else to_hulls(found.boxes)
+        rows = torch.cat([geometry, found.scores[:, None], found.classes[:, None].float()], 1)
+        super().__init__(
+            np.broadcast_to(np.uint8(0), (*image.shape, 3)),  # gives stock the shape, at no cost
+            image.path,
+            dict(enumerate(names)),
+            speed={"preprocess": 0.0, "inference": milliseconds, "postprocess": 0.0},
+            **{"obb" if oriented else "boxes": rows},
+        )
+        self._image, self._georeference = image, image.georeference
+        self._large = overview_scale(image) < 1
+        self._pixels = None if self._large else self._read(1)
+
+    def _read(self, scale: float) -> np.ndarray:
+        return cv2.cvtColor(as_rgb(self._image.read(scale=scale)), cv2.COLOR_RGB2BGR)
+
+    @property
+    def orig_img(self) -> np.ndarray:
+        if self._pixels is None:
+            whole = self.orig_shape[0] * self.orig_shape[1] <= _LARGEST_WHOLE
+            self._pixels = self._read(1 if whole else overview_scale(self._image))
+        return self._pixels
+
+    @orig_img.setter
+    def orig_img(self, pixels: np.ndarray) -> None:
+        self._pixels = pixels
+
+    def new(self) -> "SceneResults":
+        empty = copy.copy(self)
+        empty.boxes = empty.obb = None
+        return empty
+
+    def annotation(self) -> Annotation:
+        own = self.obb if self.obb is not None else self.boxes
+        rows = torch.as_tensor(own.data).cpu()
+        boxes = rows[:, :5] if self.obb is not None else from_hulls(rows[:, :4])
+        return Detections(boxes, rows[:, -2], rows[:, -1].long()).annotation()
+
+    def to_geojson(self) -> dict[str, Any]:
+        """A FeatureCollection in longitude and latitude, or in pixels if the source has no georeference."""
+        return to_geojson(self.annotation(), list(self.names.values()), self._georeference)
+
+    def plot(self, *args: Any, **options: Any) -> Any:
+        """As in stock. A large scene is drawn shrunk, with outlines and a count of each class."""
+        if not self._large or options.get("img") is not None:
+            return super().plot(*args, **options)
+        names, labels = list(self.names.values()), options.get("labels")
+        pixels = draw(
+            self._image, self.annotation(), names, labels, options.get("conf", True), options.get("line_width")
+        )
+        if options.get("save"):
+            save_picture(Path(options.get("filename") or f"results_{Path(self.path).stem}.jpg"), pixels)
+        if options.get("show"):
+            PIL.Image.fromarray(pixels).show()
+        return PIL.Image.fromarray(pixels) if options.get("pil") else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+
+    def save_crop(self, save_dir: str | Path, file_name: str | Path = "im.jpg") -> None:
+        """Each object, turned upright, into a folder for its class. Only its own window is read."""
+        objects, stem = self.annotation(), Path(file_name).stem
+        for number, (box, index) in enumerate(zip(objects.boxes(), objects.classes, strict=True), 1):
+            box = box if self.obb is not None else from_hulls(to_hulls(box))
+            save_picture(Path(save_dir, safe_name(self.names[index]), f"{stem}_{number}.jpg"), crop(self._image, box))

@@ -1,0 +1,56 @@
+"""The "CVAT for images" export."""
+
+import math
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from rsyolo.errors import UserError
+from rsyolo.labels import xml
+from rsyolo.labels.annotation import box_corners, mask_corners
+from rsyolo.labels.classes import ClassNames
+from rsyolo.labels.entries import Entry, by_picture, collect, shapeless
+from rsyolo.labels.rows import numbers
+
+_LARGEST_MASK = 1 << 28  # pixels
+
+
+def _mask(shape: Element, where: str) -> list[float]:
+    """Runs of background and object, in turn, fill the mask's own rectangle row by row."""
+    left, top, width, height = numbers([shape.get(key, "") for key in ("left", "top", "width", "height")], where)
+    runs = np.array(numbers(shape.get("rle", "").replace(",", " ").split(), where), np.int64)
+    if width < 1 or not len(runs) or runs.min() < 0 or not runs.sum() <= int(width) * int(height) <= _LARGEST_MASK:
+        raise UserError(f"{where}: the mask's runs do not fit its size.")
+    filled = np.repeat(np.arange(len(runs), dtype=np.uint8) % 2, runs)
+    return mask_corners(np.pad(filled, (0, -len(filled) % int(width))).reshape(-1, int(width)), left, top)
+
+
+def _corners(shape: Element, where: str) -> list[float]:
+    if shape.tag == "polygon":
+        return xml.outline(shape.get("points", ""), where)
+    if shape.tag == "mask":
+        return _mask(shape, where)
+    keys = ("xtl", "ytl", "xbr", "ybr") if shape.tag == "box" else ("cx", "cy", "rx", "ry")
+    a, b, c, d, degrees = numbers([*(shape.get(key, "") for key in keys), shape.get("rotation", "0")], where)
+    box = ((a + c) / 2, (b + d) / 2, c - a, d - b) if shape.tag == "box" else (a, b, 2 * c, 2 * d)
+    return box_corners(*box, math.radians(degrees))
+
+
+def read_cvat(path: Path, classes: ClassNames) -> dict[str, list[Entry]]:
+    """By file name, the boxes, ellipses, polygons and masks of every picture that the file lists."""
+    root = xml.parse(path, "annotations")
+    if root.find("track") is not None:
+        raise UserError(f'{path} holds tracks. Export it from CVAT as "CVAT for images".')
+    pictures = {image.get("name", "").replace("\\", "/"): image for image in root.iter("image")}
+    shapes = [
+        (name, n, shape) for name, image in pictures.items() for n, shape in enumerate(image, 1) if shape.tag != "tag"
+    ]
+
+    def parse(where: str, shape: Element) -> Entry:
+        if shape.tag not in ("box", "ellipse", "polygon", "mask"):
+            return shapeless(where)
+        return Entry(where, _corners(shape, where), classes.index(shape.get("label", ""), where))
+
+    entries = collect(((f"{path}, {name}, shape {number}", shape) for name, number, shape in shapes), parse)
+    return by_picture(pictures, (name for name, _, _ in shapes), entries)

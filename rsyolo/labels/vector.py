@@ -1,0 +1,144 @@
+"""Polygons on a map, from GeoJSON, GeoPackage or Shapefile, as the objects of a raster."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from shapely.geometry import shape as geometry_of
+
+from rsyolo.errors import UserError, suggestion
+from rsyolo.files import read_json
+from rsyolo.imagery.georeference import LONLAT, Georeference
+from rsyolo.labels.annotation import outline_corners
+from rsyolo.labels.classes import ClassNames
+from rsyolo.labels.entries import Entry, collect, shapeless
+from rsyolo.labels.geojson import require_pyogrio
+
+VECTOR_SUFFIXES = (".geojson", ".json", ".gpkg", ".shp")
+_CLASS_FIELDS = ("class", "class_name", "label", "category")
+# GDAL goes by content, so without this check a description of a web service could pose as a layer.
+_SIGNATURES = {".gpkg": b"SQLite format 3", ".shp": b"\x00\x00\x27\x0a"}
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Shapely `geometries` with their `properties`, whose keys are in lower case. A `crs` of None is pixels."""
+
+    path: Path
+    geometries: np.ndarray
+    properties: list[dict[str, Any]]
+    crs: str | None
+
+    def in_pixels(self, place: Georeference | None, picture: Path) -> np.ndarray:
+        """The geometries in pixels of `picture`."""
+        crs = self.crs
+        if crs is None:
+            return self.geometries
+        if not place:
+            raise UserError(f"{picture} has no georeferencing, so the map coordinates in {self.path} cannot be placed.")
+        if crs == LONLAT and np.abs(shapely.get_coordinates(self.geometries)[:, 1]).max(initial=0) > 90:
+            raise UserError(f"{self.path} names no CRS, but its coordinates are not degrees. Save it with its CRS.")
+        try:
+            return shapely.transform(self.geometries, lambda points: place.to_pixels(points, crs))
+        except Exception as error:  # GDAL's errors have no public base class.
+            raise UserError(f"{self.path}: its coordinates cannot be placed on {picture}: {error}") from None
+
+
+def _crs_name(name: str, path: Path) -> str | None:
+    if name.startswith(('LOCAL_CS["pixels"', 'ENGCRS["pixels"')):
+        return None
+    if name.lower().startswith(("http://www.opengis.net/def/crs/", "https://www.opengis.net/def/crs/")):
+        return ":".join(name.split("/")[-3::2])
+    if "://" in name.partition("[")[0] or name.startswith("/"):  # GDAL would fetch it
+        raise UserError(f"{path}: its CRS must be a name such as EPSG:32617, not {name:.60}.")
+    return name
+
+
+def _read_geojson(path: Path) -> Layer:
+    content = read_json(path)
+    try:
+        features = [content] if content["type"] == "Feature" else content["features"]
+        geometries = [geometry_of(feature["geometry"]) if feature.get("geometry") else None for feature in features]
+        properties = [{key.lower(): value for key, value in (one.get("properties") or {}).items()} for one in features]
+        crs = _crs_name(content["crs"]["properties"]["name"] if content.get("crs") else LONLAT, path)
+    except (LookupError, TypeError, ValueError, AttributeError, shapely.errors.ShapelyError) as error:
+        raise UserError(f"{path}: this is not a GeoJSON FeatureCollection ({error!r:.80}).") from None
+    return Layer(path, np.array(geometries, object), properties, crs)
+
+
+def _read_with_gdal(path: Path, layer: str | None) -> Layer:
+    pyogrio, signature = require_pyogrio(), _SIGNATURES[path.suffix.lower()]
+    with path.open("rb") as file:
+        if file.read(len(signature)) != signature:
+            raise UserError(f"{path}: its content is not what its suffix says.")
+    try:
+        layers = [name for name, geometry in pyogrio.list_layers(path) if geometry]
+        if path.suffix.lower() == ".shp" or (layer is None and len(layers) == 1):
+            layer = layers[0]
+        if layer not in layers:
+            raise UserError(f"{path}: set `layer` to one of its layers: {', '.join(layers)}.")
+        about, _, geometries, columns = pyogrio.raw.read(path, layer=layer, force_2d=True)
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        raise UserError(f"{path}: {error}") from None
+    if not about["crs"]:
+        raise UserError(f"{path} has no CRS. Save it with one; a Shapefile needs its .prj beside it.")
+    keys = [name.lower() for name in about["fields"]]
+    properties = [
+        {key: column[row] for key, column in zip(keys, columns, strict=True)} for row in range(len(geometries))
+    ]
+    return Layer(path, shapely.from_wkb(geometries, on_invalid="fix"), properties, _crs_name(about["crs"], path))
+
+
+def read_layer(path: Path, layer: str | None = None) -> Layer:
+    return _read_with_gdal(path, layer) if path.suffix.lower() in _SIGNATURES else _read_geojson(path)
+
+
+def _class_field(layer: Layer, given: str | None) -> str | None:
+    fields = {key for properties in layer.properties for key in properties}
+    if given and layer.properties and given.lower() not in fields:
+        hint = suggestion(given.lower(), fields) or f" It has: {', '.join(sorted(fields)) or 'none'}."
+        raise UserError(f'{layer.path} has no field "{given}".{hint}')
+    return given.lower() if given else next((key for key in _CLASS_FIELDS if key in fields), None)
+
+
+def read_vector(
+    layer: Layer,
+    pixels: np.ndarray,
+    rows: np.ndarray,
+    classes: ClassNames,
+    class_field: str | None,
+    scored: bool = False,
+) -> list[Entry]:
+    """The features numbered `rows`, given all the layer's geometries in `pixels`. With no class field, one class."""
+    field = _class_field(layer, class_field)
+
+    def parse(where: str, row: int) -> Entry:
+        geometry, properties = pixels[row], layer.properties[row]
+        if geometry is None or shapely.get_dimensions(geometry) < 2 or geometry.is_empty:
+            return shapeless(where)
+        parts = shapely.get_parts(geometry)
+        # A box that the antimeridian cut in two is one object again here, so its parts are taken together.
+        points = shapely.get_coordinates(
+            parts[0].exterior if len(parts) == 1 and parts[0].geom_type == "Polygon" else geometry
+        )
+        name = properties.get(field) if field else None
+        if field and (name is None or name != name):
+            raise UserError(f'{where}: its field "{field}" is empty.')
+        if isinstance(name, float) and name.is_integer():
+            name = int(name)
+        numbered = field and str(name).isdecimal() and not classes.growing and str(name) not in classes
+        if numbered:
+            raise UserError(
+                f"{where}: class {name} is a number. Say which name it means, as in aliases: {{{name}: ship}}."
+            )
+        score = properties.get("confidence", properties.get("score")) if scored else 1
+        if not isinstance(score, int | float | np.number) or not np.isfinite(score):
+            raise UserError(f'{where}: a detection needs a number in "confidence".')
+        kind = classes.index(str(name), where) if field else classes.only(where)
+        return Entry(
+            where, outline_corners(points.ravel().tolist()), kind, properties.get("difficult") in (1, "1"), float(score)
+        )
+
+    return collect(((f"{layer.path}, feature {row + 1}", row) for row in rows.tolist()), parse)
