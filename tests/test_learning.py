@@ -18,7 +18,13 @@ USUAL_FLOORS = (0.90, 0.60)
 def test_rotated_bars_from_scratch(family, tmp_path):
     data = write_bars(tmp_path / "bars", train=160, val=60, size=192)
     scores = YOLO(f"{family}-n.yaml").train(
-        data=data, imgsz=192, epochs=60 if family == "rs-yolov5" else 20, batch=8, pretrained=False, project=tmp_path
+        data=data,
+        imgsz=192,
+        epochs=60 if family == "rs-yolov5" else 20,
+        batch=8,
+        pretrained=False,
+        val=False,
+        project=tmp_path,
     )
     assert scores.mean("AP50") >= FLOORS.get(family, USUAL_FLOORS)[0]
     assert scores.mean("AP75") >= FLOORS.get(family, USUAL_FLOORS)[1]

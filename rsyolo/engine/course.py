@@ -83,6 +83,7 @@ class Course:
         return Card(self.names, framing, self.radiometry, network.oriented, network.multiple, data, rect, seen)
 
     def samples(self, card: Card, options: TrainOptions) -> Samples:
-        cache_from = LARGE if options.cache is None else 0 if options.cache else math.inf
+        large = LARGE if card.framing.resize_up_to else min(LARGE, card.framing.size**2)  # more than one window
+        cache_from = large if options.cache is None else 0 if options.cache else math.inf
         pictures, zooms = self.train.pictures, options.zooms
         return Samples(pictures, card.framing, options, zooms, cache_from, card.oriented, card.radiometry, self.effects)

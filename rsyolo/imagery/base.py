@@ -26,8 +26,9 @@ class Window:
 
     @classmethod
     def around(cls, bounds: Sequence[float] | np.ndarray) -> "Window":
-        """The smallest that holds `left, top, right, bottom`."""
-        return cls(math.floor(bounds[0]), math.floor(bounds[1]), math.ceil(bounds[2]), math.ceil(bounds[3]))
+        """The smallest that holds `left, top, right, bottom`, but for the rounding errors of a reprojection."""
+        left, top, right, bottom = (round(float(side), 3) for side in bounds)
+        return cls(math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom))
 
     @property
     def size(self) -> tuple[int, int]:

@@ -78,7 +78,9 @@ class _RoIHead(Stage):
                 wanted = nn.functional.one_hot(classes[chosen.filled], self.classes + 1).float()
                 values[name] = loss(logits[chosen.filled], wanted).sum() / count
             else:
-                values[name] = loss(predicted[positive], objects.boxes[labels[positive]], boxes[positive]).sum() / count
+                # As if the positives' share were full. Over the sample, this loss would rise as proposals improve.
+                each = loss(predicted[positive], objects.boxes[labels[positive]], boxes[positive])
+                values[name] = each.sum() * _POSITIVE_SHARE / max(len(each), 1)
         return RoIs(canonical(predicted.detach()), chosen.filled), values
 
 

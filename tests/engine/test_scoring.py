@@ -48,9 +48,10 @@ def test_scoring_what_val_saved_gives_vals_figures(validated, bars, tmp_path, pa
     assert again == pytest.approx(first, abs=1e-3 if pattern == "*.geojson" else 1e-4)
 
 
-def test_val_draws_its_pictures(validated):
-    for name in ("PR_curve.png", "confusion_matrix.png", "misses.jpg", "val_batch0_pred.jpg"):
-        assert (validated.save_dir / name).stat().st_size > 1000
+def test_val_draws_its_pictures(trained, tmp_path):
+    poor = YOLO(trained).val(zooms=0.6, project=tmp_path)
+    for name in ("PR_curve.png", "confusion_matrix.png", "misses.jpg", "false_detections.jpg", "val_batch0_pred.jpg"):
+        assert (poor.save_dir / name).stat().st_size > 1000
 
 
 @pytest.mark.parametrize(
