@@ -63,7 +63,7 @@ def scenes(folder: Path, nwpu: str, weights: str) -> None:
             "overlap_height_ratio": 0.2,
             "overlap_width_ratio": 0.2,
         }
-        found = get_sliced_prediction(
+        found: Any = get_sliced_prediction(
             pixels, wrapped, **sizes, perform_standard_pred=False, verbose=0
         ).object_prediction_list
         corners = [one.mask.segmentation[0][:8] for one in found]
@@ -133,7 +133,9 @@ def check(folder: Path) -> None:
         for kind in ("images", "labels"):
             (folder / kind / split).mkdir(parents=True)
         for number, corners in enumerate(_random_corners(rng, 10 * count, 640).reshape(count, 10, 8) / 640):
-            comment = rng.bytes(rng.integers(1, 20_000))  # so that files differ in size and content, as real ones do
+            comment = rng.bytes(
+                int(rng.integers(1, 20_000))
+            )  # so that files differ in size and content, as real ones do
             header = b"\xff\xd8\xff\xfe" + (len(comment) + 2).to_bytes(2) + comment
             (folder / f"images/{split}/{number}.jpg").write_bytes(header + picture[2:])
             np.savetxt(folder / f"labels/{split}/{number}.txt", np.c_[rng.integers(2, size=10), corners], "%.6g")

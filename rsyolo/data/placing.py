@@ -59,7 +59,8 @@ def _visible_boxes(boxes: Tensor, parts: np.ndarray) -> Tensor:
         torch.zeros_like(boxes[:, :2]).scatter_reduce(0, owners[:, None].expand(-1, 2), local, side, include_self=False)
         for side in ("amin", "amax")
     )
-    centre = torch.stack(into_frame(*((low + high) / 2).unbind(1), -angle), 1)
+    along, across = ((low + high) / 2).unbind(1)
+    centre = torch.stack(into_frame(along, across, -angle), 1)
     return torch.cat([centre, high - low, angle[:, None]], 1)
 
 
@@ -84,17 +85,21 @@ def visible_parts(objects: Annotation, placement: Placement, overlap: float, ori
     placed = replace(objects, corners=placement.apply(objects.corners))
     low, high = placed.hulls()
     rows = np.flatnonzero(((high > start) & (low < end)).all(1))
-    points, cut = torch.from_numpy(placed.corners[rows]), ((low[rows] < start) | (high[rows] > end)).any(1)
-    boxes = from_corners(points) if oriented else from_hulls(polygon_hulls(points))
+    points = torch.from_numpy(placed.corners[rows])
+    boxes = (from_corners(points) if oriented else from_hulls(polygon_hulls(points))).numpy()
+    cut = np.any((low[rows] < start) | (high[rows] > end), axis=1).reshape(-1)
     shown, recognisable = np.ones_like(cut), np.ones_like(cut)
     if cut.any():
-        outlines = shapely.convex_hull(shapely.multipoints(points[cut].numpy()))
+        outlines = shapely.convex_hull(shapely.multipoints(points.numpy()[cut]))
         parts = shapely.clip_by_rect(outlines, *start, *end)
-        share, visible = shapely.area(parts) / shapely.area(outlines), _visible_boxes(boxes[cut], parts)
-        large = (visible[:, 2:4] >= 0.9 * boxes[cut, 2:4].clamp_max(overlap)).all(1).numpy()
+        share, visible = (
+            shapely.area(parts) / shapely.area(outlines),
+            _visible_boxes(torch.from_numpy(boxes[cut]), parts),
+        )
+        large = (visible.numpy()[:, 2:4] >= 0.9 * boxes[cut, 2:4].clip(max=overlap)).all(1)
         shown[cut], recognisable[cut] = share > 0, (share >= RECOGNISABLE) | large
         boxes[cut] = canonical(visible) if oriented else visible
-    return Visible(rows[shown], boxes[shown], cut[shown], recognisable[shown])
+    return Visible(rows[shown], torch.from_numpy(boxes[shown]), cut[shown], recognisable[shown])
 
 
 def place_objects(

@@ -101,7 +101,8 @@ class PartReader:
         except UserError as error:
             return self._noted(error)
         every = paths or [Path(name) for name in listed]
-        index, found = NameIndex(every), defaultdict(list, {} if file else {path: [] for path in every})
+        index = NameIndex(every)
+        found: dict[Path, list[Entry]] = defaultdict(list, {} if file else {path: [] for path in every})
         for name, entries in listed.items():
             try:
                 uploaded = self.spec.format == "labelstudio" and index.named(UPLOAD_PREFIX.sub("", Path(name).name))

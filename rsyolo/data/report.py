@@ -61,7 +61,7 @@ def _example(picture: Picture, framing: Framing, radiometry: Radiometry, names: 
     pixels = as_rgb(picture.open(radiometry).read(Window(*corner.tolist(), *(corner + size).tolist()), scale))
     objects = picture.objects.moved(-corner, scale)
     low, high = objects.hulls()
-    shown = objects[((high > 0) & (low < pixels.shape[1::-1])).all(1)]
+    shown = objects[np.flatnonzero(((high > 0) & (low < pixels.shape[1::-1])).all(1))]
     cell[: pixels.shape[0], : pixels.shape[1]] = draw(
         ArrayImage(pixels), shown, names, labels=None if len(shown) > 6 else True, scores=False, legend=True
     )

@@ -55,7 +55,7 @@ def run_demo(given: dict[str, Any]) -> Path:
     """Paint, train, score, export and detect. Gives the path of the final picture."""
     started, options = time.monotonic(), validated(DemoOptions, given, "demo")
     folder = run_folder(RunOptions(**options.model_dump(exclude={"epochs", "device"})), "obb", "demo")
-    common = {"project": folder, "exist_ok": True, "device": options.device}
+    common: dict[str, Any] = {"project": folder, "exist_ok": True, "device": options.device}
 
     LOGGER.info("\n[1/4] Painting scenes of ships, planes and trucks")
     data = _paint_dataset(folder / "data")
@@ -70,7 +70,9 @@ def run_demo(given: dict[str, Any]) -> Path:
     exported = YOLO(model.export(format="onnx"))
 
     LOGGER.info(f"\n[4/4] Detecting in a {_LARGE_SIDE} px GeoTIFF with the ONNX file")
-    (result,) = exported.predict(folder / "coast.tif", save=True, name="predict", **common | {"device": "cpu"})
+    (result,) = exported.predict(
+        folder / "coast.tif", save=True, name="predict", project=folder, exist_ok=True, device="cpu"
+    )
 
     picture = folder / "predict" / "coast.jpg"
     LOGGER.info(

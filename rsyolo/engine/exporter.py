@@ -96,7 +96,7 @@ class Exporter(Job):
             )
         assert program is not None
         if options.dynamic:
-            shape = program.model.graph.inputs[0].shape or []
+            shape: Any = program.model.graph.inputs[0].shape
             program.rename_axes({str(shape[axis]): name for axis, name in ((0, "batch"), (2, "height"), (3, "width"))})
         model = program.model_proto
         _without_origins(model.graph)

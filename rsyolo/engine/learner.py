@@ -93,7 +93,7 @@ class Learner:
         )
 
     def state_dict(self) -> dict[str, Any]:
-        parts = {"live": self.network, "optimizer": self.optimizer, "scaler": self.scaler}
+        parts: dict[str, Any] = {"live": self.network, "optimizer": self.optimizer, "scaler": self.scaler}
         return {name: part.state_dict() for name, part in parts.items()} | {
             "steps": self.steps,
             "updates": self.ema.updates,

@@ -15,7 +15,8 @@ from rsyolo.labels import Annotation
 def write_history(path: Path, rows: list[dict[str, float]]) -> None:
     """One line an epoch. An epoch that was not scored leaves those columns empty."""
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(max(rows, key=len)), lineterminator="\n")
+    fullest = max(rows, key=len)
+    writer = csv.DictWriter(text, list(fullest), lineterminator="\n")
     writer.writeheader()
     writer.writerows({key: f"{value:.6g}" for key, value in row.items()} for row in rows)
     write_text(path, text.getvalue())

@@ -88,7 +88,8 @@ def _arrays(source: Any, by_bands: bool) -> list[np.ndarray]:
     """
     if isinstance(source, PIL.Image.Image):
         upright = PIL.ImageOps.exif_transpose(source)
-        return [np.atleast_3d(upright if source.mode.startswith(("I", "F", "L")) else upright.convert("RGB"))[..., :3]]
+        grey = source.mode == "L" or source.mode.startswith(("I", "F"))
+        return [np.atleast_3d(np.asarray(upright if grey else upright.convert("RGB")))]
     if isinstance(source, torch.Tensor) and source.ndim in (3, 4) and 0 < source.shape[-3] <= _MOST_BANDS:
         levels = source if source.dtype == torch.uint8 or source.max() > 1.001 else source * 255
         if levels.min() >= 0 and levels.max() <= 255.5:

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -18,7 +19,12 @@ from rsyolo.imagery.radiometry import RGB, Radiometry
 
 MAX_PIXELS = 1 << 30  # OpenCV's own limit. DOTA-v2's largest scene has 806 million.
 # Not Image.open: it refuses large scenes, and Ultralytics makes it run `pip install` on a file that it cannot read.
-_READERS = {b"\x89P": PngImageFile, b"\xff\xd8": JpegImageFile, b"BM": BmpImageFile, b"RI": WebPImageFile}
+_READERS: dict[bytes, Any] = {
+    b"\x89P": PngImageFile,
+    b"\xff\xd8": JpegImageFile,
+    b"BM": BmpImageFile,
+    b"RI": WebPImageFile,
+}
 
 
 class Photo(Image):

@@ -106,6 +106,10 @@ def hull_corners(left: float, top: float, right: float, bottom: float) -> list[f
     return [left, top, right, top, right, bottom, left, bottom]
 
 
+def sized_corners(left: float, top: float, width: float, height: float) -> list[float]:
+    return hull_corners(left, top, left + width, top + height)
+
+
 def box_corners(x: float, y: float, w: float, h: float, angle: float) -> list[float]:
     """The eight coordinates of a box in our convention. For one box, this is many times as fast as a tensor."""
     turn = cmath.rect(1, angle)

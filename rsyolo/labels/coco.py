@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, FiniteFloat
 
 from rsyolo.errors import UserError
 from rsyolo.files import read_json, validated
-from rsyolo.labels.annotation import REGION, Annotation, hull_corners, outline_corners
+from rsyolo.labels.annotation import REGION, Annotation, outline_corners, sized_corners
 from rsyolo.labels.classes import ClassNames
 from rsyolo.labels.entries import Entry, by_picture, collect
 
@@ -53,8 +53,7 @@ def _corners(entry: _Object, where: str) -> list[float]:
         return outline_corners(outline)
     if outline or not entry.bbox or len(entry.bbox) != 4:
         raise UserError(f"{where}: expected an outline of three or more points, or a bbox of [x, y, width, height].")
-    left, top, width, height = entry.bbox
-    return hull_corners(left, top, left + width, top + height)
+    return sized_corners(*entry.bbox)
 
 
 def _entries(content: _File, path: Path, classes: ClassNames, scored: bool) -> dict[str, list[Entry]]:
@@ -103,7 +102,8 @@ def to_coco(
     pictures: Sequence[tuple[str, tuple[int, int], Annotation]], names: Sequence[str], scores: bool = False
 ) -> dict[str, Any]:
     """From each picture's file name, height and width, and objects. A region to ignore becomes a crowd."""
-    images, annotations = [], []
+    images: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
     for number, (file_name, (height, width), objects) in enumerate(pictures, 1):
         images.append({"id": number, "file_name": file_name, "width": width, "height": height})
         for row, (corners, area) in enumerate(zip(objects.corners.round(4), objects.areas().tolist(), strict=True)):

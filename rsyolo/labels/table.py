@@ -11,7 +11,7 @@ from typing import Any
 from rsyolo.errors import UserError
 from rsyolo.files import read_text
 from rsyolo.imagery.georeference import Georeference
-from rsyolo.labels.annotation import Annotation, box_corners, hull_corners
+from rsyolo.labels.annotation import Annotation, box_corners, hull_corners, sized_corners
 from rsyolo.labels.classes import ClassNames
 from rsyolo.labels.entries import Entry, by_picture, collect
 from rsyolo.labels.ground import attributes, lonlat_rings
@@ -27,13 +27,19 @@ _SPELLINGS = {
     "w": ("w", "width"),
     "h": ("h", "height"),
 }
+
+
+def _in_degrees(x: float, y: float, w: float, h: float, angle: float) -> list[float]:
+    return box_corners(x, y, w, h, math.radians(angle))
+
+
 _GEOMETRIES: dict[tuple[str, ...], Callable[..., list[float]]] = {
     tuple(CORNER_COLUMNS): lambda *corners: list(corners),
-    ("cx", "cy", "w", "h", "degrees"): lambda x, y, w, h, angle: box_corners(x, y, w, h, math.radians(angle)),
+    ("cx", "cy", "w", "h", "degrees"): _in_degrees,
     ("cx", "cy", "w", "h", "radians"): box_corners,
     ("xmin", "ymin", "xmax", "ymax"): hull_corners,
     ("x1", "y1", "x2", "y2"): hull_corners,
-    ("left", "top", "w", "h"): lambda left, top, w, h: hull_corners(left, top, left + w, top + h),
+    ("left", "top", "w", "h"): sized_corners,
 }
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rsyolo.labels.annotation import REGION, hull_corners
+from rsyolo.labels.annotation import REGION, sized_corners
 from rsyolo.labels.classes import ClassNames
 from rsyolo.labels.entries import Entry, collect
 from rsyolo.labels.rows import numbers, rows
@@ -16,8 +16,8 @@ def read_visdrone(path: Path, classes: ClassNames, shape: tuple[int, int] | None
     """Rows of `left,top,width,height,score,category,truncation,occlusion`. A score of 0 marks a region to ignore."""
 
     def parse(where: str, fields: list[str]) -> Entry:
-        left, top, width, height, score, category, _, _ = numbers(fields, where, 8)
+        *box, score, category, _, _ = numbers(fields, where, 8)
         kind = REGION if not score or category in _IGNORED else classes.numbered(category, where, first=1)
-        return Entry(where, hull_corners(left, top, left + width, top + height), kind)
+        return Entry(where, sized_corners(*box), kind)
 
     return collect(rows(path, 8, separators=","), parse)

@@ -18,7 +18,8 @@ class SmoothL1:
 
     def __call__(self, predicted: Tensor, target: Tensor, reference: Tensor) -> Tensor:
         # `encode` would wrap the prediction's angle too, and hide an error of a whole quarter turn.
-        along, across = into_frame(*(predicted[:, :2] - reference[:, :2]).unbind(1), reference[:, 4])
+        x, y = (predicted[:, :2] - reference[:, :2]).unbind(1)
+        along, across = into_frame(x, y, reference[:, 4])
         shift = torch.stack([along, across], 1) / reference[:, 2:4]
         given = torch.cat([shift, (predicted[:, 2:4] / reference[:, 2:4]).log(), (predicted - reference)[:, 4:]], 1)
         error = (given - encode(target, reference)) / given.new_tensor(self.deviations)

@@ -48,5 +48,5 @@ class DeformConv(nn.Conv2d):
         for weight in self.offsets.parameters():
             nn.init.zeros_(weight)
 
-    def forward(self, features: Tensor, guide: Tensor | None = None) -> Tensor:  # type: ignore[override]
+    def forward(self, features: Tensor, guide: Tensor | None = None) -> Tensor:
         return deform_conv(features, self.offsets(features if guide is None else guide), self.weight, self.stride[0])
