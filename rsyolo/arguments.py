@@ -9,7 +9,7 @@ _WORDS = {"true": True, "false": False, "none": None}
 
 
 def _value(key: str, text: str) -> Any:
-    if key in _TEXT_KEYS and text.lower() != "none":
+    if key in _TEXT_KEYS and text.lower() != "none" and not text.startswith(("['", '["')):
         return text
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]

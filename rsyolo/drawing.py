@@ -16,7 +16,7 @@ from rsyolo.imagery import Image, Window, as_rgb
 from rsyolo.labels import REGION, Annotation
 
 _LARGEST = 4096
-_MOST_LABELS = 30
+_MOST_LABELS = 12
 _CLOSE_UP = 192
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
@@ -43,6 +43,10 @@ def _tag(canvas: np.ndarray, text: str, x: float, y: float, fill: tuple[int, int
 def _outline(canvas: np.ndarray, corners: np.ndarray, ink: tuple[int, int, int], thickness: int) -> None:
     points = ((corners - 0.5) * 16).round().clip(-(2**26), 2**26).astype(np.int32)
     cv2.polylines(canvas, list(points), True, ink, thickness, cv2.LINE_AA, shift=4)
+
+
+def write_name(canvas: np.ndarray, path: Path) -> None:
+    _tag(canvas, path.stem, 0, len(canvas), (0, 0, 0), 0.38)
 
 
 def overview_scale(image: Image) -> float:
@@ -112,7 +116,7 @@ def close_up(image: Image, corners: np.ndarray, others: Annotation, caption: str
     _outline(canvas, (others.corners - centre) * scale + _CLOSE_UP / 2, (255, 255, 255), 1)
     _outline(canvas, (corners[None] - centre) * scale + _CLOSE_UP / 2, (255, 40, 40), 2)
     _tag(canvas, caption, 0, 0, (0, 0, 0), 0.42)
-    _tag(canvas, Path(image.path).stem, 0, _CLOSE_UP, (0, 0, 0), 0.36)
+    write_name(canvas, Path(image.path))
     return canvas
 
 

@@ -133,9 +133,7 @@ def check(folder: Path) -> None:
         for kind in ("images", "labels"):
             (folder / kind / split).mkdir(parents=True)
         for number, corners in enumerate(_random_corners(rng, 10 * count, 640).reshape(count, 10, 8) / 640):
-            comment = rng.bytes(
-                int(rng.integers(1, 20_000))
-            )  # so that files differ in size and content, as real ones do
+            comment = rng.bytes(int(rng.integers(1, 20_000)))  # files differ in size and content, as real ones do
             header = b"\xff\xd8\xff\xfe" + (len(comment) + 2).to_bytes(2) + comment
             (folder / f"images/{split}/{number}.jpg").write_bytes(header + picture[2:])
             np.savetxt(folder / f"labels/{split}/{number}.txt", np.c_[rng.integers(2, size=10), corners], "%.6g")

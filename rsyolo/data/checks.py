@@ -3,8 +3,8 @@
 import filecmp
 import os
 from collections import defaultdict
+from dataclasses import replace
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 
@@ -15,20 +15,23 @@ _SMALLEST = 8  # pixels that the network sees along an object: one cell of its f
 
 
 def shared_pictures(splits: list[Split]) -> list[str]:
-    """A line for each picture that is in two splits, under any name. Only files of equal size are compared."""
+    """A line for each picture that is in two splits, under any name. Parts of one scene count if they overlap."""
     by_size: dict[int, list[tuple[str, Picture]]] = defaultdict(list)
     for split in splits:
         for picture in split.pictures:
             by_size[os.stat(picture.path).st_size].append((split.name, picture))  # noqa: PTH116
     lines = []
     for group in (group for group in by_size.values() if len({name for name, _ in group}) > 1):
-        alike: dict[str, dict[str, Path]] = defaultdict(dict)
+        alike = defaultdict(list)
         for name, picture in group:
-            alike[picture.fingerprint()].setdefault(name, picture.path)
+            alike[replace(picture, area=None).fingerprint()].append((name, picture))
         for copies in alike.values():
-            for (first, a), (second, b) in combinations(copies.items(), 2):
-                if filecmp.cmp(a, b, shallow=False):
-                    lines.append(f"{a} is in {first}, and " + (f"in {second}" if a == b else f"in {second} as {b}"))
+            # Identical blank tiles can be thousands, so only the first of each split stands for them.
+            firsts = dict(reversed(copies))
+            for (second, b), (first, a) in combinations(firsts.items(), 2):
+                apart = a.area is not None and b.area is not None and a.area.intersection(b.area).area < 1
+                if not apart and filecmp.cmp(a.path, b.path, shallow=False):
+                    lines.append(f"{a.path} is in {first}, and in {second}" + f" as {b.path}" * (a.path != b.path))
     return lines
 
 
@@ -44,7 +47,7 @@ def size_advice(split: Split, framing: Framing) -> str | None:
     fix = (
         f"Train at native resolution with tile={framing.size}, or raise imgsz."
         if shrunk
-        else "Enlarge them with zooms=[2], in training and in detection."
+        else "Enlarge them by training with zooms=[2]."
     )
     return f"With {framing.describe()}, {share:.0%} of the objects are under {_SMALLEST} px long: hard to find. {fix}"
 

@@ -1,5 +1,6 @@
 """The dataset that a YAML describes."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from rsyolo.catalog import find_config
@@ -19,9 +20,11 @@ class Dataset:
     Args:
         pixels: Whether the pictures must be there.
         strict: Whether a problem in the labels is an error. Otherwise the rest is read, and `problems` lists them.
+        oriented: Whether an outline counts as its minimum-area rectangle, or as its hull.
     """
 
-    def __init__(self, name: str | Path, pixels: bool = True, strict: bool = True) -> None:
+    def __init__(self, name: str | Path, pixels: bool = True, strict: bool = True, oriented: bool = True) -> None:
+        self.oriented = oriented
         self.file = find_config(name, "datasets").absolute()
         self.spec = load_dataset_spec(self.file)
         self.classes = ClassNames(self.spec.names, self.spec.ignore, self.file.name, self.spec.aliases)
@@ -58,13 +61,11 @@ class Dataset:
         self, split: Split, bands: list[int] | None = None, stretch: tuple[float, float] | None = None
     ) -> Radiometry:
         """For a new model: the `bands` and `stretch` that were typed, or else the dataset's own."""
-        bands = (
-            bands or self.spec.bands or (None if self.spec.channels == 3 else list(range(1, self.spec.channels + 1)))
-        )
-        if not bands:
-            return Radiometry(stretch=stretch or self.spec.stretch)
-        count = open_image(split.pictures[0].path).band_count
-        return Radiometry(len(bands), tuple(bands), count, stretch or self.spec.stretch)
+        channels, stretch = self.spec.channels, stretch or self.spec.stretch
+        bands = bands or self.spec.bands or (None if channels in (1, 3) else list(range(1, channels + 1)))
+        image = open_image(split.pictures[0].path)
+        radiometry = Radiometry(channels, stretch=stretch, of_deep=image.is_deep if stretch else None)
+        return replace(radiometry, channels=len(bands), bands=tuple(bands), of_tags=image.tags) if bands else radiometry
 
     def _unsplit(self) -> str | None:
         """The key of the pictures to divide into train and val, if the dataset has no division of its own."""
@@ -76,7 +77,7 @@ class Dataset:
     def _read(self, name: str) -> Split:
         if not self.spec.parts(name):
             raise UserError(f'{self.file}: there is no "{name}" split.')
-        reader = PartReader(self.layout, self.classes, self.pixels)
+        reader = PartReader(self.layout, self.classes, self.pixels, self.oriented)
         pictures = [picture for part in self.spec.parts(name) for picture in reader.read(part)]
         problems = list(dict.fromkeys(reader.problems))
         if problems and self.strict:

@@ -11,7 +11,7 @@ from rsyolo.data.dataset import Dataset
 from rsyolo.data.layout import NameIndex
 from rsyolo.data.pictures import Split
 from rsyolo.errors import UserError
-from rsyolo.files import unique_names
+from rsyolo.files import read_text, unique_names
 from rsyolo.imagery import list_files, open_image
 from rsyolo.labels import Annotation, ClassNames, Entry, annotation_of
 from rsyolo.labels.dota import TASK_FILE
@@ -47,6 +47,16 @@ class DetectionFiles:
                 return cls(kind, kinds[kind])
         raise UserError(f"{source}: expected Task1_*.txt, Task2_*.txt, COCO .json, .geojson or YOLO .txt detections.")
 
+    @staticmethod
+    def _renumbered(file: Path, classes: ClassNames, shape: tuple[int, int]) -> list[Entry]:
+        """YOLO rows. A `classes.txt` beside them says what their numbers mean, and otherwise the dataset does."""
+        listing = file.with_name("classes.txt")
+        if not listing.exists():
+            return labels.read_yolo(file, classes, shape, scored=True)
+        own = ClassNames(read_text(listing).strip().splitlines(), origin=str(listing))
+        entries = labels.read_yolo(file, own, shape, scored=True)
+        return [entry._replace(kind=classes.index(own.names[entry.kind], entry.where)) for entry in entries]
+
     def read(self, dataset: Dataset, split: Split) -> list[Annotation]:
         """The detections of each picture, in the split's order. An unknown picture or class is an error."""
         pictures = split.pictures
@@ -68,7 +78,7 @@ class DetectionFiles:
                 number = number_of(file.stem, file)
                 picture = pictures[number]
                 if self.kind == "YOLO":
-                    found[number] += labels.read_yolo(file, classes, picture.shape, scored=True)
+                    found[number] += self._renumbered(file, classes, picture.shape)
                 else:
                     layer = labels.read_layer(file)
                     pixels = layer.in_pixels(open_image(picture.path).georeference if layer.crs else None, picture.path)

@@ -4,6 +4,7 @@ import os
 import warnings
 from typing import Any
 
+import cv2
 import numpy as np
 
 from rsyolo.errors import UserError, suggestion
@@ -37,8 +38,11 @@ class Effects:
                     transforms.append(known[name](**arguments or {}))
             except (TypeError, ValueError, UserWarning) as error:
                 raise UserError(f"{origin}: {name}: {' '.join(str(error).split())}") from None
-        self._chain = albumentations.Compose(transforms)
+        self._chain, self._origin = albumentations.Compose(transforms), origin
 
     def __call__(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         self._chain.set_random_seed(int(rng.integers(2**31)))
-        return self._chain(image=pixels)["image"].reshape(pixels.shape)
+        try:
+            return self._chain(image=pixels)["image"].reshape(pixels.shape)
+        except (TypeError, ValueError, cv2.error) as error:
+            raise UserError(f"{self._origin}: an effect cannot take {pixels.shape[2]} bands: {error}") from None

@@ -22,6 +22,12 @@ def _choices(paths: str | list[str] | None) -> list[str]:
     return [paths] if isinstance(paths, str) else paths or []
 
 
+def is_namesakes(mention: Path, picture: Path) -> bool:
+    """Whether the folder in `mention` shows it to be about another picture of the same name, beside this one's."""
+    folder = mention.parent.name
+    return folder not in ("", picture.parent.name) and (picture.parent.parent / folder / picture.name).exists()
+
+
 class Layout:
     """The folders that a dataset YAML names."""
 
@@ -92,6 +98,9 @@ class Layout:
             every = list_files(source, (suffix,)) if source.is_dir() else [source]
             index = NameIndex(every)
             files = [index.matching(picture) for picture in pictures]
+            files = [
+                file if file and not is_namesakes(file, p) else None for file, p in zip(files, pictures, strict=True)
+            ]
         else:
             indices, every, files = {}, [], []
             for picture in pictures:

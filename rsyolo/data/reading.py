@@ -11,12 +11,13 @@ import shapely
 
 from rsyolo import labels
 from rsyolo.data.areas import frame_of, near_labels, within
-from rsyolo.data.layout import Layout, NameIndex
+from rsyolo.data.layout import Layout, NameIndex, is_namesakes
 from rsyolo.data.pictures import Picture
 from rsyolo.data.spec import Part
 from rsyolo.errors import Problems, UserError
 from rsyolo.imagery import list_files, open_image
-from rsyolo.labels import ClassNames, Entry, annotation_of
+from rsyolo.imagery.photo import Photo
+from rsyolo.labels import REGION, ClassNames, Entry, annotation_of
 from rsyolo.labels.labelstudio import UPLOAD_PREFIX
 from rsyolo.labels.vector import VECTOR_SUFFIXES, Layer
 
@@ -36,6 +37,8 @@ _FILE_FOR_ALL: dict[str, Callable[[Path, ClassNames], dict[str, list[Entry]]]] =
     "labelstudio": labels.read_labelstudio,
     "csv": labels.read_csv,
 }
+_ON_RASTER = 0.3
+_BLANK = b" \t\r\n\xef\xbb\xbf"
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,11 @@ class PartReader:
 
     Args:
         pixels: Whether the pictures must be there. Scoring another tool's detections needs only the labels.
+        oriented: Whether an outline counts as its minimum-area rectangle, or as its hull.
     """
 
-    def __init__(self, layout: Layout, classes: ClassNames, pixels: bool = True) -> None:
+    def __init__(self, layout: Layout, classes: ClassNames, pixels: bool = True, oriented: bool = True) -> None:
+        self.oriented = oriented
         self.layout, self.spec, self.classes, self.pixels = layout, layout.spec, classes, pixels
         self.remarks: dict[str, list[str]] = defaultdict(list)
         self.problems: list[str] = []
@@ -89,7 +94,8 @@ class PartReader:
                 shape = open_image(path).shape if paths else (0, 0)
                 if not file:
                     self.remarks["pictures with no label file, taken as background"].append(str(path))
-                yield _Raw(path, shape, reader(file, self.classes, shape) if file else [], file)
+                blank = not file or (suffix != ".txt" and not file.read_bytes().strip(_BLANK))
+                yield _Raw(path, shape, reader(file, self.classes, shape) if file and not blank else [], file)
             except UserError as error:
                 self._noted(error)
 
@@ -101,15 +107,23 @@ class PartReader:
         except UserError as error:
             return self._noted(error)
         every = paths or [Path(name) for name in listed]
-        index = NameIndex(every)
+        index, called = NameIndex(every), dict[Path, str]()
         found: dict[Path, list[Entry]] = defaultdict(list, {} if file else {path: [] for path in every})
         for name, entries in listed.items():
             try:
                 uploaded = self.spec.format == "labelstudio" and index.named(UPLOAD_PREFIX.sub("", Path(name).name))
-                found[index.named(name) or uploaded or index.require(name, file)] += entries
+                path = index.named(name) or uploaded or index.require(name, file)
+                if is_namesakes(Path(name), path):
+                    continue
+                if Path(other := called.setdefault(path, name)).parent != Path(name).parent:
+                    raise UserError(f'{file}: "{other}" and "{name}" could both mean {path}.')
+                found[path] += entries
             except UserError as error:
                 self._noted(error)
-        for path in (path for path in self.layout.picked(part, every) if path in found):
+        picked = self.layout.picked(part, every)
+        if self.spec.format != "coco":  # whose splits usually share one folder
+            self.remarks["pictures that the labels do not list, left out"] += [str(p) for p in picked if p not in found]
+        for path in (path for path in picked if path in found):
             try:
                 yield _Raw(path, open_image(path).shape if paths else (0, 0), found[path], file)
             except UserError as error:
@@ -136,6 +150,14 @@ class PartReader:
                     placed[file].update(rows.tolist())
                     field = part.class_field or self.spec.class_field
                     entries = labels.read_vector(layer, pixels, rows, self.classes, field)
+                    # A layer runs on over other rasters, and what barely touches this one cannot be found in it.
+                    hulls = shapely.convex_hull(pixels[rows])
+                    slight = shapely.area(
+                        shapely.intersection(hulls, frame_of(image.shape))
+                    ) < _ON_RASTER * shapely.area(hulls)
+                    entries = [
+                        one._replace(kind=REGION) if cut else one for one, cut in zip(entries, slight, strict=True)
+                    ]
                 yield _Raw(path, image.shape, entries, file)
             except UserError as error:
                 self._noted(error)
@@ -145,10 +167,21 @@ class PartReader:
             )
             self.remarks["features on none of the pictures"] += [f"{file}, feature {row + 1}" for row in unplaced]
 
+    def _on_upright_picture(self, raw: _Raw) -> list[Entry]:
+        """Some tools ignore a photo's EXIF rotation, which the size that they write down gives away."""
+        canvas = raw.entries[0].canvas if raw.entries and raw.shape[0] else None
+        if canvas in (None, raw.shape):
+            return raw.entries
+        image = open_image(raw.path)
+        if canvas == raw.shape[::-1] and isinstance(image, Photo) and image.is_turned:
+            return [entry._replace(outline=image.upright(entry.outline)) for entry in raw.entries]
+        self.remarks["pictures whose labels state another size"].append(str(raw.path))
+        return raw.entries
+
     def _assembled(self, raws: list[_Raw]) -> list[Picture]:
         """Without boxes that are empty, repeated or off the picture. All pictures are done at once, for speed."""
-        entries = [entry for raw in raws for entry in raw.entries]
-        objects, counts = annotation_of(entries), [len(raw.entries) for raw in raws]
+        entries = [entry for raw in raws for entry in self._on_upright_picture(raw)]
+        objects, counts = annotation_of(entries, self.oriented), [len(raw.entries) for raw in raws]
         owners = np.repeat(np.arange(len(raws)), counts)
         limits = np.array([raw.shape[::-1] if raw.shape[0] else (np.inf, np.inf) for raw in raws]).reshape(-1, 2)[
             owners
@@ -171,7 +204,7 @@ class PartReader:
         for what, faulty in faults.items():
             self.remarks[what] += [entries[row].where for row in np.flatnonzero(faulty & kept)]
             kept &= ~faulty
-        objects = objects[kept].as_rectangles() if self.spec.rectangles else objects[kept]
+        objects = objects[kept].as_rectangles() if self.spec.rectangles and self.oriented else objects[kept]
         spans = pairwise(accumulate(np.bincount(owners[kept], minlength=len(raws)).tolist(), initial=0))
         return [Picture(raw.path, raw.shape, objects[a:b], raw.labels) for raw, (a, b) in zip(raws, spans, strict=True)]
 

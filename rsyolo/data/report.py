@@ -7,7 +7,7 @@ from matplotlib.ticker import LogLocator
 
 from rsyolo.data.checks import shared_pictures
 from rsyolo.data.pictures import Picture, Split
-from rsyolo.drawing import draw, new_figure, save_figure, save_picture, sheet
+from rsyolo.drawing import draw, new_figure, save_figure, save_picture, sheet, write_name
 from rsyolo.imagery import ArrayImage, Framing, Radiometry, Window, as_rgb
 from rsyolo.labels import Annotation
 
@@ -62,9 +62,8 @@ def _example(picture: Picture, framing: Framing, radiometry: Radiometry, names: 
     objects = picture.objects.moved(-corner, scale)
     low, high = objects.hulls()
     shown = objects[np.flatnonzero(((high > 0) & (low < pixels.shape[1::-1])).all(1))]
-    cell[: pixels.shape[0], : pixels.shape[1]] = draw(
-        ArrayImage(pixels), shown, names, labels=None if len(shown) > 6 else True, scores=False, legend=True
-    )
+    cell[: pixels.shape[0], : pixels.shape[1]] = draw(ArrayImage(pixels), shown, names, labels=False, legend=True)
+    write_name(cell, picture.path)
     return cell
 
 

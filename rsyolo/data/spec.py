@@ -1,5 +1,6 @@
 """The content of a dataset YAML. Stock's form is a part of ours."""
 
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -126,9 +127,9 @@ class DatasetSpec(BaseModel):
 def load_dataset_spec(path: Path) -> DatasetSpec:
     content = read_yaml(path)
     for key in content:
-        meant = str(key).lower().removesuffix("s")
-        if key not in DatasetSpec.model_fields and meant in DatasetSpec.model_fields and meant not in content:
-            raise UserError(f'{path}: unknown key "{key}". Did you mean "{meant}"?')
+        close = get_close_matches(str(key).lower().removesuffix("_size"), DatasetSpec.model_fields, 1, 0.8)
+        if key not in DatasetSpec.model_fields and close and close[0] not in content:
+            raise UserError(f'{path}: unknown key "{key}". Did you mean "{close[0]}"?')
     spec = validated(DatasetSpec, content, path)
     if spec.names and spec.nc not in (None, len(spec.names)):
         raise UserError(f"{path}: nc is {spec.nc}, but there are {len(spec.names)} names.")

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from pydantic import TypeAdapter
+from torch.utils._pytree import tree_map_only
 
 from rsyolo import __version__
 from rsyolo.catalog import MARKER
@@ -72,7 +73,7 @@ class Checkpoint:
             "card": self.card.as_dict(),
             "training": self.training,
             "weights": {key: value.cpu() for key, value in self.network.state_dict().items()},
-            "resume": self.resume,
+            "resume": tree_map_only(torch.Tensor, torch.Tensor.cpu, self.resume),
         }
         with replacing(path) as partial, partial.open("wb") as file:
             torch.save(content, file)
@@ -85,8 +86,8 @@ class Checkpoint:
             network = build_network(validated(ModelSpec, content["model"], path), str(path))
             network.load_state_dict(content["weights"])
             return cls(network.eval(), Card.from_dict(content["card"]), content["training"], content["resume"])
-        except (OSError, RuntimeError, KeyError, TypeError, ValueError, pickle.UnpicklingError) as error:
-            raise UserError(f"{path}: this is not a whole rsyolo checkpoint ({str(error).splitlines()[0]}).") from error
+        except (OSError, EOFError, RuntimeError, KeyError, TypeError, ValueError, pickle.UnpicklingError) as error:
+            raise UserError(f"{path}: this is not a whole rsyolo checkpoint ({type(error).__name__}).") from error
 
 
 def check_format(version: int, path: Path) -> None:

@@ -45,10 +45,10 @@ class Course:
     effects: Effects | None
 
     @classmethod
-    def read(cls, options: TrainOptions) -> "Course":
+    def read(cls, options: TrainOptions, oriented: bool) -> "Course":
         if not options.data:
             raise UserError("Training needs a dataset, such as data=dota.yaml.")
-        dataset = Dataset(options.data)
+        dataset = Dataset(options.data, oriented=oriented)
         effects = Effects(listed, str(dataset.file)) if (listed := dataset.spec.albumentations) else None
         train, val = dataset.labelled("train"), dataset.labelled(options.split)
         if options.classes and max(options.classes) >= len(dataset.names):
@@ -78,6 +78,7 @@ class Course:
             seen_at = [gsd / framing.scale(picture.shape) / zoom for gsd, picture in known for zoom in options.zooms]
             finest, coarsest = np.percentile(seen_at, (2, 98), method="nearest").tolist()
             framing = replace(framing, gsd=(finest, coarsest))
+        framing = replace(framing, zoom=min(options.zooms, key=lambda zoom: abs(math.log(zoom))))
         seen = " ".join(sorted({picture.fingerprint() for picture in pictures}))
         data, rect = self.dataset.file.name, network.spec.rect
         return Card(self.names, framing, self.radiometry, network.oriented, network.multiple, data, rect, seen)
@@ -85,5 +86,5 @@ class Course:
     def samples(self, card: Card, options: TrainOptions) -> Samples:
         large = LARGE if card.framing.resize_up_to else min(LARGE, card.framing.size**2)  # more than one window
         cache_from = large if options.cache is None else 0 if options.cache else math.inf
-        pictures, zooms = self.train.pictures, options.zooms
+        pictures, zooms = self.train.pictures, [zoom / card.framing.zoom for zoom in options.zooms]
         return Samples(pictures, card.framing, options, zooms, cache_from, card.oriented, card.radiometry, self.effects)

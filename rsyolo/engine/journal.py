@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from rsyolo.engine.sources import Source
+from rsyolo.engine.sources import JOURNAL, Source
 from rsyolo.files import replacing
 from rsyolo.scene import Detections
 
@@ -17,7 +17,7 @@ class Journal:
     """An entry holds a scene's detections. It counts only for the same file, model and `settings`."""
 
     def __init__(self, run: Path, settings: str) -> None:
-        self._folder, self._settings = run / ".finished", settings
+        self._folder, self._settings = run / JOURNAL, settings
 
     def _entry(self, source: Source) -> Path:
         stat = source.content.stat()

@@ -15,7 +15,7 @@ from rsyolo.catalog import YAML_SUFFIXES, is_ours
 from rsyolo.data import Dataset
 from rsyolo.engine.checkpoint import Card, Checkpoint
 from rsyolo.engine.hardware import choose_device
-from rsyolo.engine.options import DetectOptions, ExportOptions, PredictOptions, ValOptions, parse_options
+from rsyolo.engine.options import ExportOptions, PredictOptions, SearchOptions, ValOptions, parse_options
 from rsyolo.engine.predictor import Predictor
 from rsyolo.engine.results import SceneResults
 from rsyolo.engine.runs import run_folder
@@ -102,12 +102,12 @@ class YOLO(ultralytics.YOLO):
             raise UserError(f"rsyolo cannot {action} {self.model_name}. Use {hint}.")
         return self.model
 
-    def _runtime(self, options: DetectOptions) -> Runtime:
+    def _runtime(self, options: SearchOptions) -> Runtime:
         device = choose_device(options.device)
         if not self._trained:
             LOGGER.warning(f"{self.model_name} has random weights, so it finds nothing until it is trained.")
         if self._onnx:
-            if self._onnx.device != device:
+            if options.device is not None and self._onnx.device != device:
                 self._onnx = OnnxRuntime(Path(self.model), device)
             return self._onnx
         # As in stock, a CPU computes in full precision whatever is asked.
@@ -132,7 +132,7 @@ class YOLO(ultralytics.YOLO):
                 )
             self.trainer = resumed_run(Path(path), given, self.callbacks)
         else:
-            self.trainer = new_run(network.spec, network if self._trained else None, given, self.callbacks)
+            self.trainer = new_run(network, self.card if self._trained else None, given, self.callbacks)
         self.metrics = self.trainer.train()
         self._open(self.trainer.best)
         return self.metrics
@@ -143,7 +143,7 @@ class YOLO(ultralytics.YOLO):
         A split with no labels has no scores, but its detections are saved if `save_as` asks for them.
         """
         chosen = parse_options(ValOptions, self._given(options))
-        runtime, dataset = self._runtime(chosen), Dataset(chosen.data or self._own_data())
+        runtime, dataset = self._runtime(chosen), Dataset(chosen.data or self._own_data(), oriented=self.card.oriented)
         split = dataset.split(chosen.split) if chosen.save_as else dataset.labelled(chosen.split)
         split = in_classes_of(self.card.names, dataset, split, chosen.classes, chosen.single_cls)
         validator = Validator(split, self.card, chosen, self.callbacks)
@@ -191,7 +191,8 @@ class YOLO(ultralytics.YOLO):
 
     def load(self, weights: str | os.PathLike[str]) -> "YOLO":
         """Take the matching layers of a checkpoint of ours or of stock's."""
-        LOGGER.info(load_pretrained(self._network("load weights into"), os.fspath(weights)))
+        if start := load_pretrained(self._network("load weights into"), os.fspath(weights)):
+            LOGGER.info(start.description)
         self._trained = True
         return self
 

@@ -77,20 +77,20 @@ class DetectOptions(FramedOptions):
 
     device: Any = None
     conf: Fraction | None = None
-    iou: Fraction = 0.3
+    iou: Fraction | None = None
     max_det: PositiveInt | None = None
     agnostic_nms: bool = False
     classes: Annotated[list[NonNegativeInt], BeforeValidator(_as_list)] | None = None
     zooms: Zooms = [1]
     rect: bool | None = None
-    half: bool = False
-    quantize: Literal[16, 32, "fp16", "fp32"] | None = None
 
 
 class SearchOptions(DetectOptions):
     """What val and predict take."""
 
     batch: PositiveInt | None = None
+    half: bool = False
+    quantize: Literal[16, 32, "fp16", "fp32"] | None = None
     gsd: PositiveFloat | None = None
     augment: bool = False
     save_as: Formats | None = None
@@ -126,6 +126,8 @@ class ValOptions(DataOptions, SearchOptions):
 class ScoreOptions(RunOptions):
     data: str
     detections: str
+    bands: Bands | None = None
+    stretch: Range | None = None
     split: SplitName = "val"
     task: Literal["obb", "detect"] | None = None
     plots: bool = True
@@ -154,7 +156,7 @@ class TrainOptions(DataOptions, Augmentation):
     nbs: PositiveInt | None = None
     fraction: PositiveFloat = 1.0
     cache: StrictBool | Literal["ram", "disk"] | None = None
-    seed: NonNegativeInt = 0
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     deterministic: bool = False
     amp: StrictBool | Literal["fp16", "bf16", "fp32"] = True
     val: bool = True
@@ -210,6 +212,11 @@ _MODES: dict[type[Options], str] = {
 Chosen = TypeVar("Chosen", bound=Options)
 
 
+def _is_off(key: str, value: Any) -> bool:
+    """Whether `value` asks for nothing of a feature that a mode lacks, as `mixup=0` and `show=False` do."""
+    return value is None or (not value and key not in ("classes", "show_boxes", "split"))
+
+
 def parse_options(kind: type[Chosen], given: dict[str, Any]) -> Chosen:
     """The options of one mode. A stock option that it lacks may be given only to switch that feature off."""
     known = {*DEFAULT_CFG_DICT, *(key for options in _MODES for key in options.model_fields)}
@@ -220,9 +227,11 @@ def parse_options(kind: type[Chosen], given: dict[str, Any]) -> Chosen:
                 own[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
         elif key not in known:
             raise UserError(f'There is no option "{key}".{suggestion(key, kind.model_fields)}')
-        elif value:
+        elif not _is_off(key, value):
             raise UserError(f"{key}={value} does not apply when rsyolo runs {_MODES[kind]}. Leave it out.")
     options = validated(kind, own, _MODES[kind])
     if isinstance(options, TrainOptions) and options.rect:
         raise UserError("rect=True does not apply when rsyolo runs train: mosaics already fill the input.")
+    if isinstance(options, DetectOptions) and options.tile is False and max(options.zooms) > 1:
+        raise UserError("With tile=False a picture already fills the input, so zooms= cannot exceed 1. Raise imgsz.")
     return options

@@ -12,14 +12,22 @@ from rsyolo.labels import Annotation, to_coco, to_csv, to_dota_detections, to_ge
 from rsyolo.labels.geojson import require_pyogrio
 
 
+def output_stem(folder: Path, image: Image, stem: str) -> str:
+    """A run's folder can be made the one that a source lies in, beside its labels. Those must not be overwritten."""
+    source = Path(image.path)
+    return f"{stem}.detections" if source.exists() and source.resolve().is_relative_to(folder.resolve()) else stem
+
+
 class Outputs:
     """Writes the `save_as` formats into `folder`: some as each picture is added, and the others at the end.
 
     Args:
         formats: None saves GeoJSON of georeferenced pictures, and nothing of others.
+        scores: Whether YOLO rows end with a confidence.
     """
 
-    def __init__(self, folder: Path, formats: Sequence[str] | None, card: Card) -> None:
+    def __init__(self, folder: Path, formats: Sequence[str] | None, card: Card, scores: bool = True) -> None:
+        self.scores = scores
         self.folder, self.formats, self.card = folder, formats, card
         if "gpkg" in (formats or ()):
             require_pyogrio()
@@ -34,13 +42,15 @@ class Outputs:
             self._kept[own] = (f"{own}{Path(image.path).suffix}", image.shape, found)
         if not write:
             return
+        name, own = (output_stem(self.folder, image, stem) for stem in (name, own))
         if "geojson" in formats:
             write_text(self.folder / f"{own}.geojson", json.dumps(to_geojson(found, names, place), ensure_ascii=False))
         if "gpkg" in formats:
             write_geopackage(self.folder / f"{own}.gpkg", found, names, place)
         if "yolo" in formats:
             write_text(
-                self.folder / "labels" / f"{own}.txt", to_yolo(found, image.shape, self.card.oriented, scores=True)
+                self.folder / "labels" / f"{own}.txt",
+                to_yolo(found, image.shape, self.card.oriented, scores=self.scores),
             )
         if "csv" in formats:
             constants = {"image": Path(image.path).name} | ({} if frame is None else {"frame": frame})
@@ -53,6 +63,8 @@ class Outputs:
 
     def finish(self) -> None:
         formats = self.formats or ()
+        if "yolo" in formats:
+            write_text(self.folder / "labels" / "classes.txt", "".join(f"{name}\n" for name in self.card.names))
         if "coco" in formats:
             content = to_coco(list(self._kept.values()), self.card.names, scores=True)
             write_text(self.folder / "detections.json", json.dumps(content, ensure_ascii=False))

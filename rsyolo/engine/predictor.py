@@ -14,11 +14,11 @@ from rsyolo.engine.checkpoint import Card
 from rsyolo.engine.heat_map import heat_map
 from rsyolo.engine.journal import Journal
 from rsyolo.engine.options import PredictOptions
-from rsyolo.engine.outputs import Outputs
+from rsyolo.engine.outputs import Outputs, output_stem
 from rsyolo.engine.results import SceneResults
 from rsyolo.engine.runs import Callbacks, Job, run_folder
 from rsyolo.engine.runtime import Runtime, TorchRuntime, plan_search
-from rsyolo.engine.sources import Frame, Source, list_sources, open_source
+from rsyolo.engine.sources import Frame, list_sources, open_source
 from rsyolo.engine.validator import capped
 from rsyolo.errors import UserError
 from rsyolo.imagery import Image
@@ -83,6 +83,8 @@ class Predictor(Job):
                         waiting.append((frame, finished))
                         if finished is None:
                             yield frame.image
+                        else:
+                            frame.image.close()  # thousands may be waiting
                 except UserError as error:
                     self._fail(error)
 
@@ -103,8 +105,8 @@ class Predictor(Job):
         self.run_callbacks("on_predict_start")
         started, counts = time.perf_counter(), Counter[str]()
         try:
-            self.run_callbacks("on_predict_batch_start")
             for frame, found, new in self._detections():
+                self.run_callbacks("on_predict_batch_start")
                 milliseconds = (time.perf_counter() - started) * 1000
                 self.results = [SceneResults(frame.image, found, self.card.names, self.card.oriented, milliseconds)]
                 self.run_callbacks("on_predict_postprocess_end")
@@ -156,27 +158,23 @@ class Predictor(Job):
         objects = ", ".join(f"{count:,} {name}" for name, count in counts if count)
         return f"{', '.join(filter(None, parts))}: {objects or 'no detections'}"
 
-    def _target(self, folder: Path, source: Source, suffix: str) -> Path:
-        """With `project`, `name` and `exist_ok`, the run's folder can be a source's own."""
-        own = source.is_file and folder.samefile(source.content.parent)
-        return folder / f"{source.name}{'.detections' * own}{suffix}"
-
     def _save(self, folder: Path, frame: Frame, found: Detections, new: bool) -> None:
         options, source, image, objects = self.args, frame.source, frame.image, found.annotation()
         self.results[0].save_dir = str(folder)
         self._outputs.add(source.name, image, objects, frame.number, write=new)
         if not new:
             return
-        stem = f"{source.name}_{frame.number}" if frame.number else source.name
+        name = output_stem(folder, image, source.name)
+        stem = f"{name}_{frame.number}" if frame.number else name
         if options.save:
             picture = draw(image, objects, self.card.names, options.show_labels, options.show_conf, options.line_width)
             if frame.number:
                 if source.name not in self._videos:
-                    file, codec = self._target(folder, source, ".mp4"), cv2.VideoWriter.fourcc(*"mp4v")
+                    file, codec = folder / f"{name}.mp4", cv2.VideoWriter.fourcc(*"mp4v")
                     self._videos[source.name] = cv2.VideoWriter(str(file), codec, frame.fps, picture.shape[1::-1])
                 self._videos[source.name].write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
             else:
-                save_picture(self._target(folder, source, ".jpg"), picture)
+                save_picture(folder / f"{name}.jpg", picture)
         if options.visualize and isinstance(self.runtime, TorchRuntime):
             save_picture(folder / f"{stem}.heat.jpg", heat_map(self.runtime, image, self.search))
         if options.save_crop:

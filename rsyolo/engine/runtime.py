@@ -17,6 +17,8 @@ from rsyolo.errors import UserError
 from rsyolo.scene import Search, as_input
 
 CARD_KEY = "rsyolo_card"
+# For NMS. The horizontal hulls of slanting neighbours overlap far more than their oriented boxes do.
+_IOU = {True: 0.3, False: 0.6}
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def plan_search(runtime: Runtime, card: Card, options: SearchOptions, conf: floa
         framing,
         card.oriented,
         conf if options.conf is None else options.conf,
-        options.iou,
+        _IOU[card.oriented] if options.iou is None else options.iou,
         options.agnostic_nms,
         None if options.classes is None else tuple(options.classes),
         batch or (8 if runtime.device.type == "cuda" else 1),

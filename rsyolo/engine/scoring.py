@@ -69,13 +69,17 @@ class Evaluation:
         return scores
 
 
+def _labels(dataset: Dataset, name: str) -> Split:
+    if not dataset.spec.names and "train" in dataset.split_names():
+        dataset.split("train")  # which numbers the classes as it did for the model
+    return dataset.labelled(name)
+
+
 def score_files(**given: Any) -> Scores:
     """Score the files at `detections` against a split of `data`, and write `metrics.json`."""
     options = parse_options(ScoreOptions, given)
     files, dataset = DetectionFiles.at(Path(options.detections).expanduser()), Dataset(options.data, pixels=False)
-    if not dataset.spec.names and "train" in dataset.split_names():
-        dataset.split("train")  # which has classes, and numbers them, as it did for the model
-    split = dataset.labelled(options.split)
+    split = _labels(dataset, options.split)
     found = files.read(dataset, split)
     every = Annotation.joined(found)
     if options.task:
@@ -84,10 +88,14 @@ def score_files(**given: Any) -> Scores:
         # Boxes that are all upright came from a horizontal detector, except in the format that says otherwise.
         upright = np.allclose(every.areas(), every.as_hulls().areas(), rtol=1e-3)
         oriented = files.kind == "Task1" or (files.kind != "Task2" and not upright)
+    if not oriented:
+        split = _labels(Dataset(options.data, pixels=False, oriented=False), options.split)
     if options.verbose:
         against = "the labels as drawn" if oriented else "the labels' horizontal hulls"
         LOGGER.info(f"{split.describe()}\nScoring {len(every):,} {files.kind} detections against {against}")
     evaluation = Evaluation(split, found if oriented else [one.as_hulls() for one in found], dataset.names, oriented)
     folder = run_folder(options, "obb" if oriented else "detect", "score")
-    radiometry = dataset.radiometry(split) if split.pictures[0].shape[0] else Radiometry()
+    radiometry = (
+        dataset.radiometry(split, options.bands, options.stretch) if split.pictures[0].shape[0] else Radiometry()
+    )
     return evaluation.report(folder, radiometry, options.plots, options.verbose)

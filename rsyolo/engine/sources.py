@@ -21,6 +21,7 @@ from rsyolo.imagery.video import VIDEO_SUFFIXES, Video
 _KINDS = SUFFIXES + VIDEO_SUFFIXES
 _STREAM = re.compile(r"(rtsps?|rtmps?|tcp|udp|srt|https?)://", re.IGNORECASE)
 _MOST_BANDS = 64
+JOURNAL = ".finished"  # the folder that marks a prediction's run
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,11 @@ def _files(source: str) -> list[Path]:
         return [file for line in read_text(path).splitlines() if line.strip() for file in _listed(path, line.strip())]
     if path.is_dir():
         found = list_files(path, _KINDS)
+        runs = {
+            folder for file in found for folder in file.parents[:3] if folder != path and folder.is_relative_to(path)
+        }
+        runs = {folder for folder in runs if (folder / JOURNAL).is_dir()}  # the outputs of earlier runs
+        found = [file for file in found if runs.isdisjoint(file.parents) and ".detections." not in file.name]
     elif path.exists() or glob.has_magic(source):
         matches = [str(path)] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
         found = [Path(match) for match in matches if match.lower().endswith(_KINDS)]
@@ -80,11 +86,10 @@ def _listed(listing: Path, line: str) -> list[Path]:
     return _files(line if Path(line).exists() else str(listing.parent / line))
 
 
-def _arrays(source: Any, by_bands: bool) -> list[np.ndarray]:
+def _arrays(source: Any, radiometry: Radiometry) -> list[np.ndarray]:
     """(height, width, bands) from stock's forms in memory: BGR arrays, PIL images, and RGB tensors in [0, 1].
 
-    Args:
-        by_bands: Leave an array's bands in their order, for `bands` to choose from.
+    An array's bands stay in their order if `bands` were typed, or if it has more than three, as the model's files had.
     """
     if isinstance(source, PIL.Image.Image):
         upright = PIL.ImageOps.exif_transpose(source)
@@ -99,6 +104,7 @@ def _arrays(source: Any, by_bands: bool) -> list[np.ndarray]:
     if isinstance(source, np.ndarray) and source.ndim in (2, 3) and source.size and source.dtype.kind in "uif":
         pixels = np.atleast_3d(source)
         count = pixels.shape[2]
+        by_bands = radiometry.bands and (radiometry.of_tags is None or 3 < count == len(radiometry.of_tags))
         if not by_bands and (count == 3 or (count, pixels.dtype) == (4, np.uint8)):
             return [pixels[..., 2::-1].copy()]
         if count <= _MOST_BANDS:
@@ -122,7 +128,7 @@ def list_sources(given: Any, radiometry: Radiometry) -> list[Source]:
         elif isinstance(one, Iterator) or (isinstance(one, np.ndarray) and one.ndim == 4):
             sources.append(Source(iter(one), f"frames{len(sources)}"))
         else:
-            arrays = enumerate(_arrays(one, radiometry.bands is not None), len(sources))
+            arrays = enumerate(_arrays(one, radiometry), len(sources))
             sources += [Source(pixels, f"image{number}.jpg") for number, pixels in arrays]
     names = unique_names([Path(source.path).stem for source in sources])
     return [replace(source, name=name) for source, name in zip(sources, names, strict=True)]
@@ -137,7 +143,7 @@ def open_source(source: Source, radiometry: Radiometry, stride: int = 1) -> Iter
         return
     frames: Iterable[tuple[int, np.ndarray]]
     if isinstance(source.content, Iterator):
-        arrays = (_arrays(item, radiometry.bands is not None)[0] for item in source.content)
+        arrays = (_arrays(item, radiometry)[0] for item in source.content)
         frames, fps = ((index + 1, pixels) for index, pixels in enumerate(arrays) if index % stride == 0), 30.0
     else:
         video = Video(str(source.content.absolute()) if source.is_file else source.content, source.path)

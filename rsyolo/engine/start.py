@@ -1,5 +1,6 @@
 """Which weights training starts from, and which of them it leaves alone."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from timm.models import adapt_input_conv
@@ -14,11 +15,19 @@ from rsyolo.errors import UserError
 from rsyolo.nn import Network, Timm
 
 
+@dataclass(frozen=True)
+class Start:
+    """What was loaded. Only a backbone that was loaded whole has stages that are fit to freeze."""
+
+    description: str
+    whole_backbone: bool
+
+
 def _backbones(network: Network) -> list[Timm]:
     return [layer for layer in network.model if isinstance(layer, Timm)]
 
 
-def transfer(network: Network, weights: dict[str, Tensor], origin: str) -> str:
+def transfer(network: Network, weights: dict[str, Tensor], origin: str) -> Start:
     """Copy the `weights` whose names and shapes match, and say how many did. RGB filters spread over other bands."""
     own = network.state_dict()
     first = next(key for key, value in own.items() if value.ndim == 4 and key.endswith("weight"))
@@ -34,11 +43,12 @@ def transfer(network: Network, weights: dict[str, Tensor], origin: str) -> str:
     if not (count := sum(key in matching for key in learnt)):
         raise UserError(f"{origin}: none of its layers match this model's.")
     network.load_state_dict(matching, strict=False)
-    return f"Starting from {count} of {len(learnt)} weight tensors of {origin}"
+    whole = all(key in matching for key in learnt if int(key.split(".")[1]) < len(network.spec.backbone))
+    return Start(f"Starting from {count} of {len(learnt)} weight tensors of {origin}", whole)
 
 
-def load_pretrained(network: Network, pretrained: bool | str) -> str | None:
-    """Load what `pretrained=` asks for. Gives a line that says what that was, or None for random weights."""
+def load_pretrained(network: Network, pretrained: bool | str) -> Start | None:
+    """Load what `pretrained=` asks for. None stands for random weights."""
     backbones = _backbones(network)
     file = Path(pretrained).expanduser() if isinstance(pretrained, str) else None
     if file and file.suffix.lower() == ".pt":
@@ -57,7 +67,7 @@ def load_pretrained(network: Network, pretrained: bool | str) -> str | None:
                 f"({type(error).__name__}). Get model.safetensors from https://huggingface.co/timm/{backbone.name} "
                 "and pass pretrained=model.safetensors, or train from random weights with pretrained=False."
             ) from error
-    return f"Starting from the ImageNet weights of {', '.join(backbone.name for backbone in backbones)}"
+    return Start(f"Starting from the ImageNet weights of {', '.join(backbone.name for backbone in backbones)}", True)
 
 
 def freeze(network: Network, options: TrainOptions) -> list[nn.Module]:

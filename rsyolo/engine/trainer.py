@@ -27,6 +27,7 @@ from rsyolo.engine.runtime import TorchRuntime
 from rsyolo.engine.schedule import rate_factor
 from rsyolo.engine.start import freeze
 from rsyolo.engine.validator import Validator
+from rsyolo.errors import UserError
 from rsyolo.files import write_text
 from rsyolo.imagery import open_image
 from rsyolo.metrics import Scores
@@ -87,6 +88,8 @@ class Trainer(Job):
 
         if not isinstance(batch, int) or batch < 1:
             batch = fitting_batch(network, card.framing.size, self.device, precision, len(samples), batch)
+        if batch == 1 and card.framing.size <= 128:  # BatchNorm cannot learn from a map of one cell
+            raise UserError(f"batch=1 is too small to train on {card.framing.size} px. Use batch=2 or a larger imgsz.")
         self.batch_size, self.accumulate = batch, max(round((options.nbs or batch) / batch), 1)
         # On a CPU the network needs every core more than loading does.
         workers = min(options.workers, core_count()) if self.device.type == "cuda" else 0
@@ -96,7 +99,7 @@ class Trainer(Job):
         self.args = options.model_copy(
             update={"batch": batch, "data": str(course.dataset.file), "device": str(self.device)}
         )
-        # The card already holds the typed sizes and bands. A run is scored at one zoom, whatever it trains at.
+        # The card already holds the typed sizes and bands. Its zoom is the one to score at.
         scoring = options.model_dump(
             include=set(DataOptions.model_fields) - set(FramedOptions.model_fields) - {"zooms"}
         )
@@ -139,6 +142,7 @@ class Trainer(Job):
             for event in ("on_pretrain_routine_start", "on_pretrain_routine_end", "on_train_start"):
                 self.run_callbacks(event)
             self._started = time.monotonic() - self.standing.seconds
+            self.stop = self.standing.epochs > 0 and self._progress(self.standing.epochs) >= 1
             while not self.stop:
                 self.epoch = self.standing.epochs
                 self._train_epoch()
@@ -212,7 +216,11 @@ class Trainer(Job):
         self.stop |= self._progress(standing.epochs) >= 1
         improved = False
         if self.args.val or self.stop:
-            scores = self._score(self.learner.averaged)
+            try:
+                scores = self._score(self.learner.averaged)
+            except UserError as error:  # a damaged picture, which must not cost the training so far
+                self._checkpoint(resumable=True).save(self.last)
+                raise UserError(f'{error}\nOnce that is mended: yolo train resume model="{self.last}"') from None
             self.metrics = scores.results_dict
             self.fitness = self.metrics.pop("fitness")
             self.say("  ".join(f"{figure} {scores.mean(figure):.3f}" for figure in ("AP50", "AP75", "AP50-95")))
@@ -224,7 +232,10 @@ class Trainer(Job):
         standing.seconds = time.monotonic() - self._started
         row = {"epoch": standing.epochs, "time": standing.seconds}
         standing.history.append(row | self.label_loss_items(self.tloss) | self.metrics | self.lr)
-        write_history(self.csv, standing.history)
+        try:
+            write_history(self.csv, standing.history)
+        except PermissionError:  # as on Windows while a spreadsheet has it open
+            LOGGER.warning(f"{self.csv} is in use. Its rows will be written after the next epoch.")
 
         # best.pt goes first: a last.pt that records a best score must never be ahead of it.
         if improved:
@@ -247,13 +258,13 @@ class Trainer(Job):
         return Checkpoint(self.learner.averaged, self.card, training, resume if resumable else None)
 
     def _finish(self) -> Scores:
-        if not self.standing.best_epoch:  # A callback stopped the run before it was ever scored.
+        if not self.standing.best_epoch:  # The run ended before it was ever scored.
             self._checkpoint().save(self.best)
         scores = self.validator.metrics
         if not scores or self.standing.best_epoch != self.standing.epochs:
             scores = self._score(Checkpoint.load(self.best).network.to(self.device))
         self.say(f"\n{self.standing.epochs} epochs took {self.standing.seconds / 60:.1f} minutes. Best: {self.best}")
         self.validator.report(self.save_dir)
-        if self.args.plots:
+        if self.args.plots and self.csv.exists():
             plot_results(self.csv)
         return scores

@@ -8,27 +8,34 @@ import torch
 from ultralytics.utils import LOGGER, SETTINGS
 
 from rsyolo.catalog import find_config
-from rsyolo.engine.checkpoint import Checkpoint
+from rsyolo.engine.checkpoint import Card, Checkpoint
 from rsyolo.engine.course import Course
 from rsyolo.engine.hardware import choose_device
 from rsyolo.engine.options import TrainOptions, parse_options
 from rsyolo.engine.runs import Callbacks, run_folder
-from rsyolo.engine.start import load_pretrained, transfer
+from rsyolo.engine.start import Start, load_pretrained, transfer
 from rsyolo.engine.trainer import Trainer
 from rsyolo.engine.two_stage import TwoStageTrainer
 from rsyolo.errors import UserError
 from rsyolo.files import read_yaml
-from rsyolo.nn import ModelSpec, Network, build_network
+from rsyolo.nn import Network, build_network
 
 _TRAINERS: dict[str, type[Trainer]] = {"one-stage": Trainer, "two-stage": TwoStageTrainer}
+_RIVALS = {"warmup_steps": ("warmup_epochs",), "cos_lr": ("lr_steps",), "lrf": ("lr_steps",)}
 # What may differ when a run goes on, since none of it changes what is learnt.
 _CHANGEABLE = {"data", "device", "workers", "cache", "verbose", "plots", "save_period", "patience", "val", "batch"}
+
+
+def _over(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """`given` over `defaults`, without those defaults that would leave a given option with no effect."""
+    beaten = {rival for key in given for rival in _RIVALS.get(key, ())}
+    return {key: value for key, value in defaults.items() if key not in beaten} | given
 
 
 def with_recipe(given: dict[str, Any]) -> dict[str, Any]:
     """The options of the file that `cfg` names, under those that were given."""
     recipe = read_yaml(find_config(given["cfg"], "recipes")) if given.get("cfg") else {}
-    return {key: value for key, value in (recipe | given).items() if key != "cfg"}
+    return {key: value for key, value in _over(recipe, given).items() if key != "cfg"}
 
 
 def _with_loggers(callbacks: Callbacks) -> Callbacks:
@@ -42,30 +49,34 @@ def _with_loggers(callbacks: Callbacks) -> Callbacks:
     return callbacks | added
 
 
-def new_run(spec: ModelSpec, weights: Network | None, given: dict[str, Any], callbacks: Callbacks) -> Trainer:
-    """A trainer for `spec`, which starts from `weights` if there are any and `pretrained` says nothing else."""
+def new_run(opened: Network, trained: Card | None, given: dict[str, Any], callbacks: Callbacks) -> Trainer:
+    """A trainer for a network like `opened`. If that was `trained`, it starts from its weights and size by default."""
+    spec = opened.spec
     defaults = spec.resolve(spec.train)
     imgsz = defaults.pop("imgsz", None)  # a default never counts as typed
-    options = parse_options(TrainOptions, defaults | given)
+    options = parse_options(TrainOptions, _over(defaults, given))
     choose_device(options.device)
-    course = Course.read(options)
+    course = Course.read(options, opened.oriented)
 
     gains = {name: gain for name in ("box", "cls", "dfl", "angle") if (gain := getattr(options, name)) is not None}
     torch.manual_seed(options.seed)
-    network = build_network(
-        spec.with_gains(gains).model_copy(update={"nc": len(course.names), "channels": course.radiometry.channels})
-    )
-    card = course.card(network, options, imgsz)
-    if weights and options.pretrained is True:
-        start: str | None = transfer(network, weights.state_dict(), "the checkpoint")
+    channels = course.radiometry.channels
+    network = build_network(spec.with_gains(gains).model_copy(update={"nc": len(course.names), "channels": channels}))
+    card = course.card(network, options, trained.framing.size if trained else imgsz)
+    if trained and options.pretrained is True:
+        start: Start | None = transfer(network, opened.state_dict(), "the checkpoint")
     else:
         start = load_pretrained(network, options.pretrained)
-    if not start:
+    if not start or not start.whole_backbone:
         options = options.model_copy(update={"freeze_stages": 0, "freeze_norm": False})
     elif options.backbone_lr is None:
         options = options.model_copy(update={"backbone_lr": 0.5})
+    if channels not in (1, 3) and "freeze_stages" not in options.model_fields_set:
+        options = options.model_copy(update={"freeze_stages": 0})  # the stem has yet to tell the bands apart
     if options.verbose:
-        LOGGER.info(start or "Starting from random weights, so no stage of the backbone is frozen")
+        LOGGER.info(
+            start.description if start else "Starting from random weights, so no stage of the backbone is frozen"
+        )
     return _TRAINERS[spec.trainer](
         network, course, card, options, run_folder(options, card.task, "train"), _with_loggers(callbacks)
     )
@@ -89,7 +100,7 @@ def resumed_run(path: Path, given: dict[str, Any], callbacks: Callbacks) -> Trai
         raise UserError(
             f"{', '.join(fixed)} cannot change when a run is resumed. These can: {', '.join(sorted(_CHANGEABLE))}."
         )
-    course = Course.read(options)
+    course = Course.read(options, checkpoint.card.oriented)
     if course.names != checkpoint.card.names:
         raise UserError(f"{course.dataset.file}: its classes are not those that {path} was training on.")
     card = replace(checkpoint.card, data=course.dataset.file.name)

@@ -37,7 +37,7 @@ class TwoStageTrainer(Trainer):
         return f"{totals}  proposal recall {self.tloss['proposal_recall']:.3f}"
 
     def _finish(self) -> Scores:
-        if (recall := float(self.tloss["proposal_recall"])) < _POOR_RECALL:
+        if (recall := float(self.tloss.get("proposal_recall", 1))) < _POOR_RECALL:
             proposer, size = next(layer for layer in self.model.model if isinstance(layer, RPN)), self.card.framing.size
             LOGGER.warning(
                 f"Only {recall:.0%} of the training objects were proposed, and what is not proposed is not found. "

@@ -91,7 +91,8 @@ class Validator(Job):
     def save_detections(self, folder: Path) -> None:
         """The latest detections, in the `save_as` formats."""
         formats = [*(self.args.save_as or ()), *["coco"] * self.args.save_json, *["yolo"] * self.args.save_txt]
-        outputs, pictures = Outputs(folder, formats, replace(self.card, names=self.names)), self.split.pictures
+        scores, pictures = self.args.save_conf or "yolo" in (self.args.save_as or ()), self.split.pictures
+        outputs = Outputs(folder, formats, replace(self.card, names=self.names), scores)
         stems = unique_names([picture.path.stem for picture in pictures])
         for stem, picture, found in zip(stems, pictures, self.evaluation.found, strict=True) if formats else ():
             outputs.add(stem, picture.open(self.radiometry), found)

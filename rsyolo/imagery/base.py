@@ -12,7 +12,7 @@ from rsyolo.imagery.georeference import Georeference
 from rsyolo.imagery.radiometry import UNCHANGED, Radiometry, Stretch, describe
 
 _SAMPLES = 1_000_000  # pixels that decide a stretch
-_TAGS = {1: ["gray"], 3: ["red", "green", "blue"]}
+TAGS = {1: ("gray",), 3: ("red", "green", "blue")}
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,10 @@ def by_channels(change: Callable[[np.ndarray], np.ndarray], pixels: np.ndarray) 
     return np.dstack(parts) if len(parts) > 1 else np.atleast_3d(parts[0])
 
 
+def as_grey(pixels: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)[..., None] if pixels.shape[2] == 3 else pixels
+
+
 def as_rgb(pixels: np.ndarray) -> np.ndarray:
     """For people to look at: the first three channels, or the first as grey."""
     return np.ascontiguousarray(pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., [0, 0, 0]])
@@ -57,12 +61,21 @@ class Image(ABC):
     Attributes:
         path: Where it came from, for messages and output names.
         shape: Height and width.
-        band_count: In the file, whichever of them are read.
+        tags: The colour of each band in the file, such as "red" or "undefined", whichever of them are read.
     """
 
     path: str
     shape: tuple[int, int]
-    band_count: int
+    tags: tuple[str, ...]
+
+    @property
+    def band_count(self) -> int:
+        return len(self.tags)
+
+    @property
+    def is_deep(self) -> bool:
+        """Whether the file's pixels are other than 8-bit."""
+        return False
 
     @abstractmethod
     def _pixels(self, window: Window, scale: float) -> np.ndarray:
@@ -110,11 +123,16 @@ class ArrayImage(Image):
         stretch: Stretch | None = None,
     ) -> None:
         self.pixels, self.path, self.shape = pixels, path, (pixels.shape[0], pixels.shape[1])
-        self.band_count = count = pixels.shape[2]
+        count = pixels.shape[2]
+        self.tags, self._grey = TAGS.get(count, ("undefined",) * count), bool(radiometry and radiometry.channels == 1)
         self._bands, self.stretch = list(range(1, count + 1)), UNCHANGED
         if radiometry:
-            self._bands = radiometry.choose(path, _TAGS.get(count, ["undefined"] * count))
+            self._bands = radiometry.choose(path, self.tags)
             self.stretch = stretch or radiometry.fixed_stretch(pixels.dtype) or self._own_stretch()
+
+    @property
+    def is_deep(self) -> bool:
+        return self.pixels.dtype != np.uint8
 
     def _chosen(self, pixels: np.ndarray) -> np.ndarray:
         as_they_are = self._bands == list(range(1, self.band_count + 1))
@@ -131,4 +149,5 @@ class ArrayImage(Image):
         return "" if plain else describe(self._bands, self.stretch)
 
     def _pixels(self, window: Window, scale: float) -> np.ndarray:
-        return self.stretch(self._chosen(self.pixels[window.top : window.bottom, window.left : window.right]))
+        pixels = self.stretch(self._chosen(self.pixels[window.top : window.bottom, window.left : window.right]))
+        return as_grey(pixels) if self._grey else pixels

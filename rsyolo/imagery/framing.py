@@ -30,6 +30,7 @@ class Framing:
         resize_up_to: 0 for a model that was trained on windows at native resolution.
         typical: The usual long side of the resized pictures, whose scale tiles keep. None is native resolution.
         gsd: The finest and the coarsest metres per pixel that the network saw in training, where known.
+        zoom: Multiplies every scale, for a model that was trained at other zooms only.
     """
 
     size: int
@@ -37,6 +38,7 @@ class Framing:
     resize_up_to: float = 0
     typical: float | None = None
     gsd: tuple[float, float] | None = None
+    zoom: float = 1
 
     def __post_init__(self) -> None:
         if not 0 <= self.overlap <= 0.9 * self.size:
@@ -60,12 +62,12 @@ class Framing:
             overlap = self.overlap * size // self.size
         if tile is None:
             return replace(self, size=size, overlap=overlap)
-        return Framing(size, overlap, gsd=self.gsd) if tile else Framing(size, overlap, math.inf)
+        return Framing(size, overlap, gsd=self.gsd, zoom=self.zoom) if tile else Framing(size, overlap, math.inf)
 
     def scale(self, shape: tuple[int, int], gsd: float | None = None) -> float:
         """The network's pixels per pixel of a picture of this height and width, and these metres per pixel."""
         longest = max(shape)
-        scale = self.size / longest if longest <= self.resize_up_to else self.size / (self.typical or self.size)
+        scale = self.zoom * self.size / (longest if longest <= self.resize_up_to else self.typical or self.size)
         if gsd and self.gsd and self.resize_up_to < math.inf:
             finest, coarsest = self.gsd
             if gsd / scale < finest / _WELL_OUTSIDE:

@@ -26,7 +26,7 @@ class Masked(Image):
 
     def __init__(self, image: Image, area: shapely.Geometry) -> None:
         self._image, self._area = image, area
-        self.path, self.shape, self.band_count = image.path, image.shape, image.band_count
+        self.path, self.shape, self.tags = image.path, image.shape, image.tags
         shapely.prepare(area)
 
     @property

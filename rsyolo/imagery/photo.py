@@ -1,5 +1,6 @@
 """PNG, JPEG and the like, which can only be decoded whole."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from PIL.PngImagePlugin import PngImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
 from rsyolo.errors import UserError
-from rsyolo.imagery.base import ArrayImage, Image, Window
+from rsyolo.imagery.base import TAGS, ArrayImage, Image, Window
 from rsyolo.imagery.georeference import Georeference
 from rsyolo.imagery.radiometry import RGB, Radiometry
 
@@ -42,9 +43,23 @@ class Photo(Image):
             raise UserError(f"{path}: {getattr(error, 'strerror', None) or 'this is not a picture'}.") from None
         if width * height > MAX_PIXELS:
             raise UserError(f"{path}: over the limit of {MAX_PIXELS:,} pixels for this format. Save it as a TIFF.")
-        self.shape = (width, height) if self._turn in (5, 6, 7, 8) else (height, width)
-        self.band_count = 1 if header.mode.startswith(("1", "L", "I")) else 3
+        self.shape = (width, height) if self.is_turned else (height, width)
+        self.tags = TAGS[1 if header.mode.startswith(("1", "L", "I")) else 3]
         self._has_alpha = header.mode in ("RGBA", "LA")
+
+    @property
+    def is_turned(self) -> bool:
+        """Whether its EXIF tag swaps its width and height."""
+        return self._turn in (5, 6, 7, 8)
+
+    def upright(self, coordinates: Sequence[float]) -> list[float]:
+        """`x1, y1, x2, ...` on a turned photo's stored pixels, as coordinates on the upright picture."""
+        points, mirrored = np.reshape(coordinates, (-1, 2))[:, ::-1], (self._turn in (6, 7), self._turn in (7, 8))
+        return np.where(mirrored, self.shape[::-1] - points, points).ravel().tolist()
+
+    @property
+    def is_deep(self) -> bool:
+        return self._decoded.is_deep
 
     def _decode(self) -> np.ndarray:
         """(height, width, bands) at the file's own depth. What is wholly transparent is black."""

@@ -20,32 +20,38 @@ class Radiometry:
     Attributes:
         channels: Of the network's input.
         bands: Counted from 1. None chooses red, green and blue from what the file says of its bands.
-        of_count: If given, `bands` applies only to files with this many bands, as the training files had.
+        of_tags: The colour tags of the training files, if `bands` was chosen for those and not typed for this file.
         stretch: The values that become 0 and 255. None finds them in each scene, and leaves 8-bit pixels unchanged.
+        of_deep: Whether the training files were other than 8-bit, if `stretch` was chosen for those.
     """
 
     channels: int = 3
     bands: tuple[int, ...] | None = None
-    of_count: int | None = None
+    of_tags: tuple[str, ...] | None = None
     stretch: tuple[float, float] | None = None
+    of_deep: bool | None = None
 
     def adjusted(self, bands: Sequence[int] | None, stretch: tuple[float, float] | None) -> "Radiometry":
         """This radiometry under the options that a user typed."""
         if bands and len(bands) != self.channels and (len(bands), self.channels) != (1, 3):
             raise UserError(f"bands={list(bands)}: this model takes {self.channels} bands.")
-        typed = replace(self, bands=tuple(bands), of_count=None) if bands else self
-        return replace(typed, stretch=stretch or self.stretch)
+        typed = replace(self, bands=tuple(bands), of_tags=None) if bands else self
+        return replace(typed, stretch=stretch, of_deep=None) if stretch else typed
 
     def choose(self, path: str, tags: Sequence[str], descriptions: Sequence[str | None] = ()) -> list[int]:
         """The band for each channel, given each band's colour tag, such as "red" or "alpha", and its description."""
-        if self.bands and self.of_count in (None, len(tags)):
+        # Training's choice holds for files like training's, and for those that say nothing to the contrary.
+        alike = self.of_tags in (None, tuple(tags)) or (
+            len(self.of_tags or ()) == len(tags) and ("red" not in tags or self.channels > 3)
+        )
+        if self.bands and alike:
             if max(self.bands) > len(tags):
                 raise UserError(f"{path}: bands={list(self.bands)}, but it has {len(tags)}.")
             return list(self.bands) * (self.channels // len(self.bands))
         data = [band for band, tag in enumerate(tags, 1) if tag != "alpha"]
         if len(data) == 1 and self.channels in (1, 3):
             return data * self.channels
-        if self.channels == 3:
+        if self.channels == 3 or (self.channels == 1 and not self.bands):  # the second is then made grey
             # Descriptions come first: GDAL tags any 8-bit file as red, green and blue unless it is told not to.
             for labels in ([(text or "").strip().lower() for text in descriptions], tags):
                 found = [[n for n, label in enumerate(labels, 1) if label in names] for names in _COLOUR_NAMES]
@@ -61,7 +67,8 @@ class Radiometry:
 
     def fixed_stretch(self, dtype: np.dtype) -> "Stretch | None":
         """The stretch for pixels of this type, unless it depends on the scene."""
-        if self.stretch and (dtype != np.uint8 or self.stretch[1] <= 255):
+        deep = dtype != np.uint8
+        if self.stretch and (deep or self.stretch[1] <= 255 if self.of_deep is None else deep == self.of_deep):
             return Stretch(*((value,) for value in self.stretch))
         return UNCHANGED if dtype == np.uint8 else None
 

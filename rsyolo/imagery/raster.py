@@ -13,7 +13,7 @@ from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
 
 from rsyolo.errors import UserError
-from rsyolo.imagery.base import Image, Window
+from rsyolo.imagery.base import Image, Window, as_grey
 from rsyolo.imagery.gdal import georeference_of, open_dataset
 from rsyolo.imagery.georeference import Georeference
 from rsyolo.imagery.radiometry import RGB, UNCHANGED, Radiometry, Stretch, describe
@@ -39,7 +39,7 @@ class _Survey:
 class Raster(Image):
     def __init__(self, path: Path, radiometry: Radiometry = RGB) -> None:
         self.path, self._radiometry = str(path), radiometry
-        self.shape, self.band_count = self._file.shape, self._file.count
+        self.shape, self.tags = self._file.shape, tuple(colour.name for colour in self._file.colorinterp)
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_file"}
@@ -56,23 +56,23 @@ class Raster(Image):
     def georeference(self) -> Georeference | None:
         return georeference_of(self._file)
 
-    @cached_property
-    def _tags(self) -> list[str]:
-        return [colour.name for colour in self._file.colorinterp]
+    @property
+    def is_deep(self) -> bool:
+        return set(self._file.dtypes) != {"uint8"}
 
     @cached_property
     def _bands(self) -> list[int]:
         if self._file.dtypes[:1] and self._file.dtypes[0].startswith("complex"):
             raise UserError(f"{self.path}: its pixels are complex numbers. Save their amplitude as a raster first.")
-        return self._radiometry.choose(self.path, self._tags, self._file.descriptions)
+        return self._radiometry.choose(self.path, self.tags, self._file.descriptions)
 
     @cached_property
     def _palette(self) -> np.ndarray | None:
-        if self._tags[self._bands[0] - 1] != "palette":
+        if self.tags[self._bands[0] - 1] != "palette":
             return None
         table = self._file.colormap(self._bands[0])
         colours = np.array([table.get(index, (0, 0, 0))[:3] for index in range(max(*table, 255) + 1)], np.uint8)
-        return colours[:, : len(self._bands)]
+        return colours
 
     @cached_property
     def _survey(self) -> _Survey:
@@ -89,7 +89,7 @@ class Raster(Image):
         # GDAL's cache would take a twentieth of the memory. It needs to hold only about one row of tiles.
         row = 1500 * file.width * file.count * np.dtype(file.dtypes[0]).itemsize
         cap = {} if "GDAL_CACHEMAX" in os.environ else {"GDAL_CACHEMAX": min(max(row, 64 << 20), 512 << 20)}
-        method = Resampling.nearest if "palette" in self._tags else Resampling.average
+        method = Resampling.nearest if "palette" in self.tags else Resampling.average
         try:
             with rasterio.Env(**cap):
                 shape = size and (len(bands or file.indexes), size[1], size[0])
@@ -117,7 +117,7 @@ class Raster(Image):
 
     def survey(self) -> _Survey:
         patches, alpha = self._patches(), None
-        if "alpha" in self._tags and (band := self._tags.index("alpha") + 1) not in self._bands:
+        if "alpha" in self.tags and (band := self.tags.index("alpha") + 1) not in self._bands:
             # GDAL also tags a fourth band of near-infrared as alpha. A real one is nearly all clear or opaque.
             values = np.concatenate([self.raw(patch, [band]).ravel() for patch in patches])
             alpha = band if values.any() and np.isin(values, (0, values.max())).mean() > 0.95 else None
@@ -137,11 +137,12 @@ class Raster(Image):
         shrink = scale < 1 and window.size[0] * window.size[1] > _LARGEST_READ
         raw = self._masked(window, self._survey.alpha, window.scaled_size(scale) if shrink else None)
         if self._palette is not None:
-            return np.take(self._palette, raw[..., 0], 0, mode="clip")
-        pixels = self._survey.stretch(raw)
+            pixels = np.take(self._palette, raw[..., 0], 0, mode="clip")
+        else:
+            pixels = self._survey.stretch(raw)
         if raw.dtype != np.uint8 and self._file.nodata is not None:
             pixels[(raw == np.array(self._file.nodata).astype(raw.dtype)).all(2)] = 0
-        return pixels
+        return as_grey(pixels) if self._radiometry.channels == 1 else pixels
 
 
 @lru_cache(maxsize=100_000)

@@ -106,6 +106,13 @@ def hull_corners(left: float, top: float, right: float, bottom: float) -> list[f
     return [left, top, right, top, right, bottom, left, bottom]
 
 
+def turned_corners(left: float, top: float, right: float, bottom: float, degrees: float) -> list[float]:
+    """CVAT's rotated box: a horizontal one, turned clockwise about its centre."""
+    if not degrees:
+        return hull_corners(left, top, right, bottom)
+    return box_corners((left + right) / 2, (top + bottom) / 2, right - left, bottom - top, cmath.pi * degrees / 180)
+
+
 def sized_corners(left: float, top: float, width: float, height: float) -> list[float]:
     return hull_corners(left, top, left + width, top + height)
 
@@ -117,18 +124,21 @@ def box_corners(x: float, y: float, w: float, h: float, angle: float) -> list[fl
     return [part for point in points for part in (point.real, point.imag)]
 
 
-def outline_corners(coordinates: Sequence[float]) -> list[float]:
-    """The eight coordinates that an outline `x1, y1, x2, ...` counts as: its own, or its minimum-area rectangle's."""
-    if len(coordinates) == 10 and coordinates[:2] == coordinates[8:]:
-        coordinates = coordinates[:8]  # a closed ring
-    if len(coordinates) == 8:
-        return list(coordinates)
-    return to_corners(enclosing_box(torch.tensor(coordinates, dtype=torch.float64).view(-1, 2))).flatten().tolist()
+def outline_corners(outline: Sequence[float], oriented: bool = True) -> Sequence[float]:
+    """The eight coordinates that `x1, y1, x2, ...` count as: their own, or their least rectangle's or hull's."""
+    if len(outline) == 10 and outline[:2] == outline[8:]:
+        return outline[:8]  # a closed ring
+    if len(outline) == 8:
+        return outline
+    if not oriented or len(outline) < 6:
+        xs, ys = outline[0::2] or [0], outline[1::2] or [0]
+        return hull_corners(min(xs), min(ys), max(xs), max(ys)) if len(outline) >= 6 else [0.0] * 8
+    return to_corners(enclosing_box(torch.tensor(outline, dtype=torch.float64).view(-1, 2))).flatten().tolist()
 
 
-def mask_corners(mask: np.ndarray, left: float, top: float) -> list[float]:
-    """The minimum-area rectangle of the set pixels of a (height, width) `mask` whose corner is at `left, top`."""
+def mask_outline(mask: np.ndarray, left: float, top: float) -> list[float]:
+    """Points around the set pixels of a (height, width) `mask` whose corner is at `left, top`."""
     rows = np.flatnonzero(mask.any(1))
     starts, ends = mask[rows].argmax(1), mask.shape[1] - mask[rows, ::-1].argmax(1)
     points = np.stack([np.r_[starts, starts, ends, ends] + left, np.r_[rows, rows + 1, rows + 1, rows] + top], 1)
-    return outline_corners(points.ravel().tolist()) if len(rows) else [0.0] * 8
+    return points.ravel().tolist()

@@ -8,9 +8,10 @@ from pydantic import BaseModel, ConfigDict, FiniteFloat
 
 from rsyolo.errors import UserError
 from rsyolo.files import read_json, validated
-from rsyolo.labels.annotation import REGION, Annotation, outline_corners, sized_corners
+from rsyolo.labels.annotation import REGION, Annotation, turned_corners
 from rsyolo.labels.classes import ClassNames
 from rsyolo.labels.entries import Entry, by_picture, collect
+from rsyolo.labels.rows import numbers
 
 
 class _Record(BaseModel):
@@ -20,6 +21,8 @@ class _Record(BaseModel):
 class _Picture(_Record):
     id: str
     file_name: str
+    height: float | None = None
+    width: float | None = None
 
 
 class _Category(_Record):
@@ -32,8 +35,9 @@ class _Object(_Record):
     category_id: str
     bbox: list[FiniteFloat] | None = None
     segmentation: list[list[FiniteFloat]] | list[FiniteFloat] | dict[str, Any] | None = None
-    iscrowd: bool = False
-    difficult: bool = False
+    iscrowd: bool | None = None
+    difficult: bool | None = None
+    attributes: Any = None
     score: FiniteFloat | None = None
     # Stock's `save_json` adds these two.
     poly: list[FiniteFloat] | None = None
@@ -50,10 +54,12 @@ def _corners(entry: _Object, where: str) -> list[float]:
     parts = entry.segmentation if isinstance(entry.segmentation, list) else []  # a mask's box stands in for it
     outline = entry.poly or [value for part in parts for value in (part if isinstance(part, list) else [part])]
     if len(outline) >= 6 and len(outline) % 2 == 0:
-        return outline_corners(outline)
-    if outline or not entry.bbox or len(entry.bbox) != 4:
+        return outline
+    if len(outline) >= 6 or not entry.bbox or len(entry.bbox) != 4:
         raise UserError(f"{where}: expected an outline of three or more points, or a bbox of [x, y, width, height].")
-    return sized_corners(*entry.bbox)
+    left, top, width, height = entry.bbox
+    rotation = entry.attributes.get("rotation") if isinstance(entry.attributes, dict) else None  # from CVAT
+    return turned_corners(left, top, left + width, top + height, numbers([str(rotation or 0)], where)[0])
 
 
 def _entries(content: _File, path: Path, classes: ClassNames, scored: bool) -> dict[str, list[Entry]]:
@@ -61,6 +67,7 @@ def _entries(content: _File, path: Path, classes: ClassNames, scored: bool) -> d
     files = {picture.id: picture.file_name.replace("\\", "/") for picture in content.images}
     if len(files) < len(content.images):
         raise UserError(f"{path}: two of its images have the same id.")
+    sizes = {one.id: (one.height, one.width) for one in content.images if one.height and one.width}
     owners = []
 
     def parse(where: str, entry: _Object) -> Entry:
@@ -72,7 +79,8 @@ def _entries(content: _File, path: Path, classes: ClassNames, scored: bool) -> d
             raise UserError(f"{where}: a detection needs a score.")
         owners.append(owner)
         kind = REGION if entry.iscrowd else classes.index(names[entry.category_id], where)
-        return Entry(where, _corners(entry, where), kind, entry.difficult, 1 if entry.score is None else entry.score)
+        score = 1 if entry.score is None else entry.score
+        return Entry(where, _corners(entry, where), kind, bool(entry.difficult), score, sizes.get(entry.image_id))
 
     entries = collect(((f"{path}, annotation {n}", entry) for n, entry in enumerate(content.annotations)), parse)
     return by_picture(() if scored else files.values(), owners, entries)

@@ -1,6 +1,5 @@
 """The "CVAT for images" export."""
 
-import math
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from rsyolo.errors import UserError
 from rsyolo.labels import xml
-from rsyolo.labels.annotation import box_corners, mask_corners
+from rsyolo.labels.annotation import mask_outline, turned_corners
 from rsyolo.labels.classes import ClassNames
 from rsyolo.labels.entries import Entry, by_picture, collect, shapeless
 from rsyolo.labels.rows import numbers
@@ -23,7 +22,7 @@ def _mask(shape: Element, where: str) -> list[float]:
     if width < 1 or not len(runs) or runs.min() < 0 or not runs.sum() <= int(width) * int(height) <= _LARGEST_MASK:
         raise UserError(f"{where}: the mask's runs do not fit its size.")
     filled = np.repeat(np.arange(len(runs), dtype=np.uint8) % 2, runs)
-    return mask_corners(np.pad(filled, (0, -len(filled) % int(width))).reshape(-1, int(width)), left, top)
+    return mask_outline(np.pad(filled, (0, -len(filled) % int(width))).reshape(-1, int(width)), left, top)
 
 
 def _corners(shape: Element, where: str) -> list[float]:
@@ -33,8 +32,7 @@ def _corners(shape: Element, where: str) -> list[float]:
         return _mask(shape, where)
     keys = ("xtl", "ytl", "xbr", "ybr") if shape.tag == "box" else ("cx", "cy", "rx", "ry")
     a, b, c, d, degrees = numbers([*(shape.get(key, "") for key in keys), shape.get("rotation", "0")], where)
-    box = ((a + c) / 2, (b + d) / 2, c - a, d - b) if shape.tag == "box" else (a, b, 2 * c, 2 * d)
-    return box_corners(*box, math.radians(degrees))
+    return turned_corners(*((a, b, c, d) if shape.tag == "box" else (a - c, b - d, a + c, b + d)), degrees)
 
 
 def read_cvat(path: Path, classes: ClassNames) -> dict[str, list[Entry]]:

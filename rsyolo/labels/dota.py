@@ -12,6 +12,7 @@ from rsyolo.labels.entries import Entry, by_picture, collect
 from rsyolo.labels.rows import is_number, number_text, numbers, rows
 
 TASK_FILE = re.compile(r"task([12])_(.+)\.txt", re.IGNORECASE)
+_LEVEL = re.compile(r"-?\d([.,]0*)?")  # one digit, so that "Boeing 737" is a class
 
 
 def _word(name: str) -> str:
@@ -23,7 +24,7 @@ def read_dota(path: Path, classes: ClassNames, shape: tuple[int, int] | None = N
 
     def parse(where: str, fields: list[str]) -> Entry:
         corners, words = numbers(fields[:8], where, 8), fields[8:]
-        level = numbers([words.pop()], where)[0] if len(words) > 1 and is_number(words[-1]) else 0
+        level = numbers([words.pop()], where)[0] if len(words) > 1 and _LEVEL.fullmatch(words[-1]) else 0
         if not words or (len(words) > 1 and is_number(words[0])):
             raise UserError(f"{where}: expected a class after the eight coordinates.")
         return Entry(where, corners, classes.index(" ".join(words), where), level != 0)

@@ -1,22 +1,32 @@
 """What a reader gives: one entry for each object, which remembers where it was written."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from rsyolo.errors import Problems, UserError
-from rsyolo.labels.annotation import REGION, Annotation
+from rsyolo.labels.annotation import REGION, Annotation, outline_corners
 
 Item = TypeVar("Item")
 
 
 class Entry(NamedTuple):
-    """An object's eight `corners` coordinates and its `kind`, which is the index of its class."""
+    """One object.
+
+    Attributes:
+        outline: `x1, y1, x2, ...` of any number of points.
+        kind: The index of its class.
+        canvas: The height and width of the picture that it was drawn on, if the file says.
+    """
 
     where: str
-    corners: Sequence[float]
+    outline: Sequence[float]
     kind: int
     difficult: bool = False
     score: float = 1.0
+    canvas: tuple[float, float] | None = None
 
 
 def shapeless(where: str) -> Entry:
@@ -45,5 +55,10 @@ def by_picture(pictures: Iterable[str], owners: Iterable[str], entries: Iterable
     return grouped
 
 
-def annotation_of(entries: Sequence[Entry]) -> Annotation:
-    return Annotation.of(*list(zip(*entries, strict=True))[1:])
+def annotation_of(entries: Sequence[Entry], oriented: bool = True) -> Annotation:
+    """Unless `oriented`, an outline that is no quadrilateral becomes its own hull, not its rectangle."""
+    if not entries:
+        return Annotation.of()
+    _, outlines, kinds, difficult, scores, _ = zip(*entries, strict=True)
+    corners = (outline if len(outline) == 8 else outline_corners(outline, oriented) for outline in outlines)
+    return Annotation.of(np.fromiter(chain.from_iterable(corners), np.float64), kinds, difficult, scores)

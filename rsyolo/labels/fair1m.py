@@ -13,4 +13,4 @@ def read_fair1m(path: Path, classes: ClassNames, shape: tuple[int, int] | None =
         corners = xml.outline(",".join(point.text or "" for point in entry.iter("point")), where)
         return Entry(where, corners, classes.index(xml.text(entry, "possibleresult/name", where), where))
 
-    return collect(xml.objects(path, "annotation", "object"), parse)
+    return collect(xml.objects(path, xml.parse(path, "annotation"), "object"), parse)

@@ -19,4 +19,4 @@ def read_hrsc(path: Path, classes: ClassNames, shape: tuple[int, int] | None = N
             where, box_corners(*box), classes.index(kind if kind in classes else "ship", where), xml.is_difficult(entry)
         )
 
-    return collect(xml.objects(path, "hrsc_image", "hrsc_object"), parse)
+    return collect(xml.objects(path, xml.parse(path, "hrsc_image"), "hrsc_object"), parse)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, FiniteFloat
 
 from rsyolo.errors import UserError
 from rsyolo.files import read_json, validated
-from rsyolo.labels.annotation import box_corners, hull_corners, mask_corners, outline_corners
+from rsyolo.labels.annotation import box_corners, hull_corners, mask_outline
 from rsyolo.labels.classes import ClassNames
 from rsyolo.labels.entries import Entry, collect, shapeless
 
@@ -27,12 +27,14 @@ class _Shape(BaseModel):
 
 class _File(BaseModel):
     shapes: list[_Shape]
+    imageHeight: int | None = None
+    imageWidth: int | None = None
 
 
 def _corners(shape: _Shape, where: str) -> list[float]:
     flat = [value for point in shape.points for value in point]
     if len(flat) >= 6:
-        return outline_corners(flat)
+        return flat
     if len(flat) != 4:
         raise UserError(f"{where}: a {shape.shape_type or 'polygon'} cannot have {len(shape.points)} points.")
     if shape.shape_type == "circle":
@@ -40,7 +42,7 @@ def _corners(shape: _Shape, where: str) -> list[float]:
         return box_corners(*shape.points[0], side, side, 0)
     if shape.mask:
         try:
-            return mask_corners(
+            return mask_outline(
                 cv2.imdecode(np.frombuffer(base64.b64decode(shape.mask), np.uint8), 0) > 0, *shape.points[0]
             )
         except (ValueError, TypeError, cv2.error):
@@ -52,7 +54,8 @@ def read_labelme(path: Path, classes: ClassNames, shape: tuple[int, int] | None 
     def parse(where: str, one: _Shape) -> Entry:
         if one.shape_type in ("point", "points", "line", "linestrip"):
             return shapeless(where)
-        return Entry(where, _corners(one, where), classes.index(one.label, where), one.difficult)
+        return Entry(where, _corners(one, where), classes.index(one.label, where), one.difficult, canvas=canvas)
 
-    shapes = validated(_File, read_json(path), path).shapes
-    return collect(((f"{path}, shape {number}", one) for number, one in enumerate(shapes, 1)), parse)
+    content = validated(_File, read_json(path), path)
+    canvas = (content.imageHeight, content.imageWidth) if content.imageHeight and content.imageWidth else None
+    return collect(((f"{path}, shape {number}", one) for number, one in enumerate(content.shapes, 1)), parse)

@@ -11,7 +11,7 @@ from pydantic import BaseModel, FiniteFloat
 from rsyolo.errors import UserError
 from rsyolo.files import read_json, validated
 from rsyolo.imagery import SUFFIXES
-from rsyolo.labels.annotation import box_corners, outline_corners
+from rsyolo.labels.annotation import box_corners
 from rsyolo.labels.classes import ClassNames
 from rsyolo.labels.entries import Entry, by_picture, collect, shapeless
 
@@ -65,9 +65,7 @@ def _corners(result: _Result, where: str) -> list[float]:
         raise UserError(f"{where}: original_width and original_height are missing.")
     value, across, down = result.value, result.original_width / 100, result.original_height / 100
     if result.type.startswith("polygon"):
-        return outline_corners(
-            [v for x, y in value.points for v in (x * across, y * down)] * (1 + 2 * (len(value.points) < 3)) or [0] * 8
-        )
+        return [part for x, y in value.points for part in (x * across, y * down)]
     x, y, angle = value.x * across, value.y * down, math.radians(value.rotation)
     if result.type.startswith("ellipse"):
         return box_corners(x, y, 2 * value.radiusX * across, 2 * value.radiusY * down, angle)

@@ -9,6 +9,7 @@ from rsyolo.errors import UserError
 from rsyolo.files import read_text
 
 is_number = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?").fullmatch
+_FIGURES = re.compile(r"(?<![\w.])\d+(?:\.\d+)?")
 _MAX_COORDINATE = 1e9
 
 
@@ -31,17 +32,23 @@ def rows(path: Path, least: int, separators: str = "") -> Iterator[tuple[str, li
     for separator in f';"{separators}':
         text = text.replace(separator, " ")
     commas = "," in text
+    doubtful = []
     for number, line in enumerate(text.splitlines(), 1):
         fields = _fields(line, least) if commas else line.split()
         if not fields or fields[0][0] == "#":
             continue
-        if not started:
-            # A title may hold a number or a date, but it is not mostly numbers.
-            started = bool(is_number(fields[0]) and is_number(fields[-1])) or (
-                sum(1 for field in fields if is_number(field)) >= min(max(3, len(fields) / 2), least - 1)
-            )
+        # A title may hold a number or a date, but it is not mostly numbers, and it does not begin as a row does.
+        started = (
+            started
+            or (bool(is_number(fields[0])) and (len(fields) >= least or bool(is_number(fields[-1]))))
+            or sum(1 for field in fields if is_number(field)) >= min(max(3, len(fields) / 2), least - 1)
+        )
         if started:
             yield f"{name}, line {number}", fields
+        elif len(_FIGURES.findall(line)) >= least - 1:
+            doubtful.append((f"{name}, line {number}", fields))
+    if not started:
+        yield from doubtful  # With no row below them, lines full of figures are bad rows, and not a header.
 
 
 def numbers(fields: Sequence[str], where: str, count: int | None = None) -> list[float]:

@@ -5,6 +5,7 @@ import io
 import math
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ _LONGEST_TITLE = 20  # lines above the header
 # here, because tools disagree about what they mean.
 _SPELLINGS = {
     "picture": ("image", "imagepath", "imagename", "filename", "file", "imageid"),
-    "kind": ("class", "classname", "label", "category", "name"),
+    "kind": ("class", "classname", "label", "category", "name", "type", "classid", "categoryid"),
     "w": ("w", "width"),
     "h": ("h", "height"),
 }
@@ -39,6 +40,7 @@ _GEOMETRIES: dict[tuple[str, ...], Callable[..., list[float]]] = {
     ("cx", "cy", "w", "h", "radians"): box_corners,
     ("xmin", "ymin", "xmax", "ymax"): hull_corners,
     ("x1", "y1", "x2", "y2"): hull_corners,
+    ("cx", "cy", "w", "h"): partial(box_corners, angle=0),
     ("left", "top", "w", "h"): sized_corners,
 }
 
@@ -87,6 +89,8 @@ def read_csv(path: Path, classes: ClassNames) -> dict[str, list[Entry]]:
         shapes = "; ".join(",".join(keys) for keys in _GEOMETRIES)
         raise UserError(f"{path}: expected a header row with a column `image`, and one of these sets: {shapes}.")
     (columns, geometry), pictures, owners = header, [], []
+    if len(geometry) == 4 and (turns := {"angle", "rotation", "theta", "degrees", "radians"} & set(columns)):
+        raise UserError(f'{path}: "{turns.pop()}" is ambiguous. Give a rotated box as cx,cy,w,h,degrees, clockwise.')
 
     def cell(fields: list[str], key: str) -> str:
         text = fields[columns[key]].strip() if columns.get(key, len(fields)) < len(fields) else ""

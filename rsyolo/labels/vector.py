@@ -11,7 +11,6 @@ from shapely.geometry import shape as geometry_of
 from rsyolo.errors import UserError, suggestion
 from rsyolo.files import read_json
 from rsyolo.imagery.georeference import LONLAT, Georeference
-from rsyolo.labels.annotation import outline_corners
 from rsyolo.labels.classes import ClassNames
 from rsyolo.labels.entries import Entry, collect, shapeless
 from rsyolo.labels.geojson import require_pyogrio
@@ -137,8 +136,6 @@ def read_vector(
         if not isinstance(score, int | float | np.number) or not np.isfinite(score):
             raise UserError(f'{where}: a detection needs a number in "confidence".')
         kind = classes.index(str(name), where) if field else classes.only(where)
-        return Entry(
-            where, outline_corners(points.ravel().tolist()), kind, properties.get("difficult") in (1, "1"), float(score)
-        )
+        return Entry(where, points.ravel().tolist(), kind, properties.get("difficult") in (1, "1"), float(score))
 
     return collect(((f"{layer.path}, feature {row + 1}", row) for row in rows.tolist()), parse)

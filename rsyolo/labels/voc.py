@@ -5,11 +5,10 @@ from xml.etree.ElementTree import Element
 
 from rsyolo.errors import UserError
 from rsyolo.labels import xml
-from rsyolo.labels.annotation import box_corners, hull_corners
+from rsyolo.labels.annotation import box_corners, turned_corners
 from rsyolo.labels.classes import ClassNames
 from rsyolo.labels.entries import Entry, collect
 
-_NUMBERED = [f"{axis}{corner}" for corner in "1234" for axis in "xy"]
 _NAMED = [f"{axis}_{corner}" for corner in ("left_top", "right_top", "right_bottom", "left_bottom") for axis in "xy"]
 
 
@@ -18,11 +17,16 @@ def _corners(entry: Element, where: str) -> list[float]:
     for tag in ("polygon", "rotated_bndbox", "robndbox", "bndbox"):
         if (shape := entry.find(tag)) is None:
             continue
-        for tags in (_NUMBERED, _NAMED):
-            if shape.find(tags[-1]) is not None:
-                return xml.values(shape, tags, where)
+        if shape.find("y3") is not None:
+            count = sum(point.tag[0] == "x" and point.tag[1:].isdecimal() for point in shape)
+            return xml.values(shape, (f"{axis}{number + 1}" for number in range(count) for axis in "xy"), where)
+        if shape.find(_NAMED[-1]) is not None:
+            return xml.values(shape, _NAMED, where)
         if tag == "bndbox":
-            return hull_corners(*xml.values(shape, ("xmin", "ymin", "xmax", "ymax"), where))
+            turns = [one for one in entry.iter("attribute") if one.findtext("name") == "rotation"]  # from CVAT
+            (degrees,) = xml.values(turns[0], ["value"], where) if turns else [0.0]
+            left, top, right, bottom = xml.values(shape, ("xmin", "ymin", "xmax", "ymax"), where)
+            return turned_corners(left, top, right, bottom, degrees)
         return box_corners(*xml.values(shape, ("cx", "cy", "w", "h", "angle"), where))
     if entry.find("point") is not None:
         return [0.0] * 8  # DroneVehicle has a few. They are counted among the boxes with no area.
@@ -30,8 +34,12 @@ def _corners(entry: Element, where: str) -> list[float]:
 
 
 def read_voc(path: Path, classes: ClassNames, shape: tuple[int, int] | None = None) -> list[Entry]:
-    def parse(where: str, entry: Element) -> Entry:
-        corners = _corners(entry, where)
-        return Entry(where, corners, classes.index(xml.text(entry, "name", where), where), xml.is_difficult(entry))
+    root = xml.parse(path, "annotation")
+    height, width = ((root.findtext(f"size/{side}") or "").strip() for side in ("height", "width"))
+    canvas = (int(height), int(width)) if height.isdecimal() and width.isdecimal() and int(height) else None
 
-    return collect(xml.objects(path, "annotation", "object"), parse)
+    def parse(where: str, entry: Element) -> Entry:
+        corners, kind = _corners(entry, where), classes.index(xml.text(entry, "name", where), where)
+        return Entry(where, corners, kind, xml.is_difficult(entry), canvas=canvas)
+
+    return collect(xml.objects(path, root, "object"), parse)

@@ -6,7 +6,6 @@ from xml.etree.ElementTree import Element
 
 from rsyolo.errors import UserError
 from rsyolo.files import read_xml
-from rsyolo.labels.annotation import outline_corners
 from rsyolo.labels.rows import numbers
 
 
@@ -20,17 +19,17 @@ def parse(path: Path, root: str) -> Element:
     return tree
 
 
-def objects(path: Path, root: str, tag: str) -> Iterator[tuple[str, Element]]:
+def objects(path: Path, root: Element, tag: str) -> Iterator[tuple[str, Element]]:
     """Where each `tag` of the file is, for errors, and the element."""
-    return ((f"{path}, object {number}", entry) for number, entry in enumerate(parse(path, root).iter(tag), 1))
+    return ((f"{path}, object {number}", entry) for number, entry in enumerate(root.iter(tag), 1))
 
 
 def outline(points: str, where: str) -> list[float]:
-    """The corners that a list such as `x,y;x,y;x,y` counts as."""
+    """The coordinates of a list such as `x,y;x,y;x,y`."""
     coordinates = numbers(points.replace(";", " ").replace(",", " ").split(), where)
     if len(coordinates) < 6 or len(coordinates) % 2:
         raise UserError(f"{where}: expected three or more points.")
-    return outline_corners(coordinates)
+    return coordinates
 
 
 def text(element: Element, tag: str, where: str) -> str:

@@ -1,11 +1,13 @@
 """Ultralytics' text labels: horizontal boxes, oriented boxes and outlines, as fractions of the picture."""
 
+from itertools import cycle
+from operator import mul
 from pathlib import Path
 
 import numpy as np
 
 from rsyolo.errors import UserError
-from rsyolo.labels.annotation import Annotation, hull_corners, outline_corners
+from rsyolo.labels.annotation import Annotation, hull_corners
 from rsyolo.labels.classes import ClassNames
 from rsyolo.labels.entries import Entry, collect
 from rsyolo.labels.rows import number_text, numbers, rows
@@ -38,9 +40,7 @@ def read_yolo(path: Path, classes: ClassNames, shape: tuple[int, int], scored: b
             x, y, w, h = values
             corners = hull_corners((x - w / 2) * width, (y - h / 2) * height, (x + w / 2) * width, (y + h / 2) * height)
         else:
-            corners = outline_corners(
-                [value * side for value, side in zip(values, (width, height) * len(values), strict=False)]
-            )
+            corners = list(map(mul, values, cycle((width, height))))
         return Entry(where, corners, classes.numbered(kind, where), False, score)
 
     return collect(rows(path, 5), parse)

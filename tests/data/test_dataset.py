@@ -2,11 +2,13 @@ import json
 
 import cv2
 import numpy as np
+import PIL.Image
 import pytest
 import yaml
 
 from rsyolo.data import Dataset
 from rsyolo.errors import UserError
+from rsyolo.imagery import RGB
 
 ROW = "1 1 9 1 9 5 1 5 ship 0\n"
 
@@ -193,3 +195,36 @@ def test_fractions_in_a_format_of_pixels_are_refused(tmp_path):
     files = {"i/a.png": None, "l/a.txt": ".1 .1 .5 .1 .5 .5 .1 .5 ship"}
     with pytest.raises(UserError, match="line 1: all coordinates are under 1"):
         make(tmp_path, files, format="dota", train={"images": "i", "labels": "l"}).split("train")
+
+
+def test_for_a_horizontal_model_an_outline_counts_as_its_own_hull(real_data, datasets_dir):
+    (datasets_dir / "nwpu-vhr10").symlink_to(real_data / "nwpu-vhr10")
+    pictures = Dataset("nwpu-vhr10-obb.yaml", oriented=False).split("val").pictures
+    outlines = [one["segmentation"][0] for one in json.loads(pictures[0].labels.read_text())["annotations"]]
+    ours = np.concatenate([np.hstack(picture.objects.hulls()) for picture in pictures]).tolist()
+    assert sorted(ours) == sorted([min(o[::2]), min(o[1::2]), max(o[::2]), max(o[1::2])] for o in outlines)
+
+
+def test_namesakes_in_another_splits_folder_keep_their_labels_to_themselves(tmp_path):
+    table = "image,xmin,ymin,xmax,ymax\ntrain/1.png,1,1,5,5\nval/1.png,2,2,6,6\nval/1.png,3,3,9,9"
+    files = {"train/1.png": None, "val/1.png": None, "all.csv": table, "l/val/1.txt": ROW}
+    for kind, labels, expected in (("csv", "all.csv", [1, 2]), ("dota", "l", [0, 1])):
+        dataset = make(tmp_path, files, format=kind, **{s: {"images": s, "labels": labels} for s in ("train", "val")})
+        assert [dataset.split(name).object_count() for name in ("train", "val")] == expected
+
+
+@pytest.mark.parametrize("turn", [5, 6, 7, 8])
+def test_labels_drawn_on_a_photos_stored_pixels_follow_its_exif_rotation(tmp_path, turn):
+    pixels, exif = np.zeros((20, 40), np.uint8), PIL.Image.Exif()
+    pixels[1:5, 1:9], exif[0x0112] = 255, turn
+    sized = voc("ship").replace("<object>", "<size><width>40</width><height>20</height></size><object>")
+    dataset = make(tmp_path, {"i/a.xml": sized, "i/b.png": None, "i/b.xml": ""}, format="voc", train="i")
+    PIL.Image.fromarray(pixels).save(tmp_path / "i/a.jpg", exif=exif, quality=100)
+    picture, _ = dataset.split("train").pictures
+    rows, columns = np.nonzero(picture.open(RGB).read()[..., 0] > 128)
+    assert np.hstack(picture.objects.hulls())[0].tolist() == [
+        columns.min(),
+        rows.min(),
+        columns.max() + 1,
+        rows.max() + 1,
+    ]

@@ -8,6 +8,7 @@ import yaml
 
 from rsyolo import YOLO
 from rsyolo.data import Augmentation, Dataset, Samples
+from rsyolo.data.checks import shared_pictures
 from rsyolo.data.samples import Draw
 from rsyolo.errors import UserError
 from rsyolo.imagery import PADDING, RGB, Framing
@@ -111,3 +112,15 @@ def test_models_train_from_a_real_geotiff_with_its_layer_and_from_thermal_frames
         model = YOLO(tiny_model)
         model.train(data=data, imgsz=128, epochs=2, val=False, plots=False, project=tmp_path, **options)
         assert all(0 < row["train/box_loss"] < 10 for row in model.trainer.standing.history)
+
+
+def test_ground_that_train_and_val_share_is_reported_and_a_cut_scene_is_not(make, tmp_path):
+    write_layer(tmp_path / "a.geojson", QUARTER)
+    for val, expected in ((True, 1), (False, 0)):
+        dataset = make(val=val)
+        assert len(shared_pictures([dataset.split("train"), dataset.split("val")])) == expected
+
+
+def test_a_feature_that_barely_touches_the_raster_is_not_asked_for(make, tmp_path):
+    write_layer(tmp_path / "a.geojson", [CORNERS[0], np.array([[-36, 0], [4, 0], [4, 20], [-36, 20]])])
+    assert make(complete=True).split("train").pictures[0].objects.classes.tolist() == [0, -1]

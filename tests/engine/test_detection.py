@@ -86,8 +86,12 @@ def test_pictures_of_one_name_do_not_overwrite_each_other(model, picture, tmp_pa
 def test_saving_into_the_sources_own_folder_keeps_the_source(model, picture, tmp_path):
     cv2.imwrite(str(source := tmp_path / "a.jpg"), cv2.imread(str(picture)))
     before = source.read_bytes()
-    model(source, save=True, project=tmp_path.parent, name=tmp_path.name, exist_ok=True)
+    (tmp_path / "a.geojson").write_text("labels")
+    model(source, save=True, save_as="geojson", project=tmp_path.parent, name=tmp_path.name, exist_ok=True)
     assert source.read_bytes() == before
+    assert (tmp_path / "a.geojson").read_text() == "labels"
+    model(source, save=True, project=tmp_path)
+    assert len(model(tmp_path)) == 1  # and none of the outputs
 
 
 def test_val_finds_its_dataset_and_writes_the_metrics(model, trained, tmp_path):

@@ -10,6 +10,7 @@ import yaml
 
 from rsyolo import YOLO, cli
 from rsyolo.data import Dataset
+from rsyolo.engine.datasets import convert_dataset
 from rsyolo.engine.scoring import score_files
 from rsyolo.errors import UserError
 from rsyolo.labels import to_coco
@@ -46,6 +47,13 @@ def test_scoring_what_val_saved_gives_vals_figures(validated, bars, tmp_path, pa
     first = validated.as_dict()
     assert again.pop("classes").keys() == first.pop("classes").keys()
     assert again == pytest.approx(first, abs=1e-3 if pattern == "*.geojson" else 1e-4)
+
+
+def test_yolo_rows_keep_their_classes_when_the_dataset_numbers_them_otherwise(validated, bars, tmp_path):
+    data = convert_dataset(data=bars, to="dota", out=tmp_path / "dota")
+    data.write_text(yaml.safe_dump(yaml.safe_load(data.read_text()) | {"names": ["cool", "warm"]}))
+    again = score_files(data=data, detections=validated.save_dir / "labels", project=tmp_path, plots=False)
+    assert again.mean("AP50") == pytest.approx(validated.mean("AP50"))
 
 
 def test_val_draws_its_pictures(trained, tmp_path):

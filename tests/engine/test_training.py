@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from rsyolo.engine import batch_size
 from rsyolo.engine.options import TrainOptions, parse_options
 from rsyolo.engine.schedule import rate_factor
 from rsyolo.engine.start import freeze
-from rsyolo.engine.training import with_recipe
+from rsyolo.engine.training import new_run, with_recipe
 from rsyolo.errors import UserError
 from rsyolo.nn import Timm
 
@@ -175,3 +176,31 @@ def test_an_option_is_refused_by_name_before_anything_is_written(train, tmp_path
     with pytest.raises(UserError, match=message):
         train(**option)
     assert not list(Path(tmp_path).iterdir())
+
+
+def test_a_damaged_val_picture_does_not_cost_the_training(train, bars, tmp_path):
+    shutil.copytree(bars.parent, tmp_path / "copy")
+    whole = (picture := tmp_path / "copy/images/val/3.png").read_bytes()
+    picture.write_bytes(whole[:2000])
+    with pytest.raises(UserError, match=r"(?s)3\.png.*resume"):
+        train(data=tmp_path / "copy" / bars.name, epochs=2, val=False)
+    picture.write_bytes(whole)
+    before = weights(last := tmp_path / "train/weights/last.pt")
+    YOLO(last).train(resume=True)
+    torch.testing.assert_close(weights(last.with_name("best.pt")), before)
+
+
+def test_a_model_is_scored_and_used_at_the_zoom_and_size_that_it_was_trained_at(train, trained):
+    trainer = train(model=trained, imgsz=None, zooms=[2])
+    assert (trainer.card.framing.size, trainer.card.framing.scale((96, 96))) == (96, 2)
+    assert {view.scale for view in trainer.train_loader.samples.views} == {2}
+
+
+@pytest.mark.parametrize(
+    ("bands", "source", "frozen"), [(None, "retina", True), ([1, 2], "retina", False), (None, "hrd-roitrans", False)]
+)
+def test_a_stem_is_frozen_only_if_it_was_loaded_and_suits_the_bands(bars, tmp_path, bands, source, frozen):
+    YOLO(f"rs-{source}-obb-n.yaml").save(tmp_path / "start.pt")
+    options = {"data": bars, "pretrained": tmp_path / "start.pt", "bands": bands, "batch": 2, "project": tmp_path}
+    trainer = new_run(YOLO("rs-retina-obb-n.yaml").model, None, options, {})
+    assert trainer.model.model[0].body.conv1.weight.requires_grad != frozen

@@ -108,9 +108,17 @@ def test_untagged_bands_are_asked_for_and_not_guessed(tmp_path):
         open_image(write_raster(tmp_path / "a.tif", np.ones((8, 8, 4), np.uint16))).read()
 
 
-def test_the_bands_of_training_apply_only_to_files_like_trainings(tmp_path):
-    trained = Radiometry(bands=(3, 2, 1), of_count=4)
-    assert np.array_equal(open_image(write_raster(tmp_path / "a.tif", PIXELS), trained).read(), PIXELS)
+def test_trainings_bands_and_stretch_apply_only_to_files_like_trainings(tmp_path):
+    trained = Radiometry(bands=(3, 2, 1), of_tags=("gray", *["undefined"] * 3), stretch=(0, 0.3), of_deep=True)
+    for name, pixels in {"rgb.tif": PIXELS, "rgba.tif": np.dstack([PIXELS, PIXELS[..., 0] | 255])}.items():
+        assert np.array_equal(open_image(write_raster(tmp_path / name, pixels), trained).read(), PIXELS)
+    like = np.dstack([PIXELS[..., ::-1], PIXELS[..., 0]]) * 0.3 / 255
+    assert np.array_equal(open_image(write_raster(tmp_path / "like.tif", like), trained).read(), PIXELS)
+
+
+def test_a_model_of_one_channel_sees_a_colour_picture_as_grey(tmp_path):
+    grey = open_image(write_raster(tmp_path / "a.tif", PIXELS), Radiometry(channels=1)).read()
+    assert differs(grey[..., 0], PIXELS @ [0.299, 0.587, 0.114]) < 1
 
 
 def test_what_is_transparent_is_black(tmp_path):

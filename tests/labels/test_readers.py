@@ -190,7 +190,10 @@ def test_real_dota_hrsc_fair1m_and_labelme_files(real_data):
     assert kinds.names == ["ship"]
     assert shapely.Polygon(ship).distance(shapely.Point(143, 776)) < 5
     (dummy,) = labels.read_fair1m(folder / "fair1m/0.xml", kinds := ClassNames(None))
-    assert (dummy.corners, kinds.names) == ([0, 0, 1, 0, 1, 1, 0, 1], ["Liquid Cargo Ship"])
+    assert (annotation_of([dummy]).corners.ravel().tolist(), kinds.names) == (
+        [0, 0, 1, 0, 1, 1, 0, 1],
+        ["Liquid Cargo Ship"],
+    )
     shapes = annotation_of(labels.read_labelme(folder / "labelme/primitives.json", kinds := ClassNames(None)))
     assert (shapes.areas() > 0).tolist() == [True] * 4 + [False] * 3 + [True]
     assert kinds.names == ["rectangle", "circle", "polygon", "octagon"]
@@ -208,6 +211,9 @@ def test_real_cvat_and_label_studio_files(real_data):
 
 # A 40 x 20 box whose first corner is at (100, 50), turned a quarter clockwise about that corner.
 TURNED = shapely.box(80, 50, 100, 90)
+ROTATION = "<attributes><attribute><name>rotation</name><value>90</value></attribute></attributes>"
+RING = [(80, 50), (85, 50), (90, 50), (100, 50), (100, 90), (80, 90)]
+POINTS = "".join(f"<x{n}>{x}</x{n}><y{n}>{y}</y{n}>" for n, (x, y) in enumerate(RING, 1))
 STUDIO = {"x": 50, "y": 50, "width": 20, "height": 20, "rotation": 90, "rectanglelabels": ["ship"]}
 TASK = {"type": "rectanglelabels", "original_width": 200, "original_height": 100, "value": STUDIO}
 
@@ -227,17 +233,21 @@ TASK = {"type": "rectanglelabels", "original_width": 200, "original_height": 100
             "labelme",
             json.dumps({"shapes": [{"label": "ship", "shape_type": "rectangle", "points": [[100, 50], [80, 90]]}]}),
         ),
+        ("voc", "<bndbox><xmin>70</xmin><ymin>60</ymin><xmax>110</xmax><ymax>80</ymax></bndbox>" + ROTATION),
+        ("voc", f"<polygon>{POINTS}</polygon>"),
         ("visdrone", "80,50,20,40,1,1,0,0,\n"),
         ("nwpu", "( 80, 50),(100, 90),1 \n\n"),
     ],
 )
 def test_one_box_in_each_format(tmp_path, reader, text):
+    if reader == "voc":
+        text = f"<annotation><object><name>ship</name>{text}</object></annotation>"
     if reader == "cvat":
         text = f'<annotations><image name="a.png"><tag label="day"/>{text}</image></annotations>'
     found = getattr(labels, f"read_{reader}")(saved(tmp_path, text, "utf-8-sig"), names())
     (entry,) = next(iter(found.values())) if isinstance(found, dict) else found
     assert entry.kind == 0
-    assert shapely.Polygon(np.reshape(entry.corners, (4, 2))).hausdorff_distance(TURNED) < 1e-4
+    assert shapely.Polygon(annotation_of([entry]).corners[0]).hausdorff_distance(TURNED) < 1e-4
 
 
 def test_a_cvat_rotation_is_clockwise(tmp_path):
@@ -245,10 +255,34 @@ def test_a_cvat_rotation_is_clockwise(tmp_path):
     ((entry,),) = labels.read_cvat(
         saved(tmp_path, f"<annotations><image>{box}</image></annotations>"), names()
     ).values()
-    assert entry.corners[2:4] == pytest.approx([4, 3], abs=1e-4)
+    assert entry.outline[2:4] == pytest.approx([4, 3], abs=1e-4)
 
 
-@pytest.mark.parametrize("header", ["image,x,y,width,height", "image,cx,cy,w,h,angle", "a.png,1,2,3,4,ship"])
+@pytest.mark.parametrize(
+    "header",
+    ["image,x,y,width,height", "image,cx,cy,w,h,angle", "image,xmin,ymin,xmax,ymax,rotation", "a.png,1,2,3,4,ship"],
+)
 def test_a_table_whose_columns_are_ambiguous_is_refused(tmp_path, header):
-    with pytest.raises(UserError, match="expected a header row"):
+    with pytest.raises(UserError, match=r"expected a header row|is ambiguous"):
         labels.read_csv(saved(tmp_path, header + "\na.png,1,2,3,4,5"), names())
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["0|0.5|0.5|0.1|0.1", "0 tensor(0.5) tensor(0.5) tensor(0.1) tensor(0.1)", "0 nan nan nan nan\n0 .5 .5 .1 .1"],
+)
+def test_bad_first_rows_are_not_taken_for_a_header(tmp_path, text):
+    with pytest.raises(UserError, match="line 1"):
+        read_yolo(saved(tmp_path, text), names(), (100, 100))
+
+
+def test_a_number_of_several_digits_is_part_of_the_class(tmp_path):
+    objects = read_dota(
+        saved(tmp_path, "1 1 2 1 2 2 1 2 Boeing 737\n1 1 2 1 2 2 1 2 Boeing 747 1"), kinds := ClassNames(None)
+    )
+    assert (kinds.names, objects.difficult.tolist()) == (["Boeing 737", "Boeing 747"], [False, True])
+
+
+def test_a_coco_box_from_cvat_keeps_its_rotation(tmp_path):
+    found = coco(tmp_path, {"bbox": [70, 60, 40, 20], "iscrowd": None, "attributes": {"rotation": 90}})["a.jpg"]
+    assert shapely.Polygon(found.corners[0]).hausdorff_distance(TURNED) < 1e-6

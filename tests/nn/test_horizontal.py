@@ -14,12 +14,12 @@ from ultralytics.utils import DEFAULT_CFG
 from rsyolo import YOLO, cli
 from rsyolo.assign import FCOS, AnchorGrid, AnchorRatio, Targets
 from rsyolo.assign.autoanchor import Autoanchor, best_possible_recall
-from rsyolo.boxes import to_hulls
+from rsyolo.boxes import rotated_nms, to_hulls
 from rsyolo.catalog import CFG
 from rsyolo.engine.options import TrainOptions, parse_options
 from rsyolo.engine.schedule import rate_factor
 from rsyolo.engine.training import with_recipe
-from rsyolo.labels import ClassNames, annotation_of, read_voc
+from rsyolo.labels import ClassNames, annotation_of, read_dota, read_voc
 from rsyolo.losses import QFL, CIoU, Focal
 from rsyolo.nn import FMM, build_network, load_spec
 from rsyolo.nn.cost import parameter_count
@@ -187,3 +187,10 @@ def test_a_stock_yaml_with_an_fmm_block_trains_and_exports(bars, tmp_path):
     cli.run(["export", "format=onnx", f"project={tmp_path}"])
     assert "train/dfl_loss" in (tmp_path / "train/results.csv").read_text()
     assert "GridSample" in {node.op_type for node in onnx.load(tmp_path / "export/best.onnx").graph.node}
+
+
+def test_the_default_nms_keeps_the_hulls_of_a_marinas_slanting_ships(real_data):
+    ships = annotation_of(read_dota(real_data / "dota/train/labelTxt/P0706.txt", ClassNames(None))).as_hulls().boxes()
+    model = YOLO("rs-yolov5-n.yaml")
+    model([])
+    assert len(rotated_nms(ships, torch.ones(536), model.predictor.search.iou)) == 536
