@@ -38,6 +38,8 @@ def load_stock(path: Path) -> tuple[StockNetwork, Card]:
     imgsz = content.get("train_args", {}).get("imgsz", 640)
     size = max(imgsz) if isinstance(imgsz, list) else imgsz
     # Stock records no picture sizes. What is much larger than its input is tiled at native resolution.
-    framing = Framing(size, size // 5, resize_up_to=max(min(3 * size, 2048), 1.5 * size)).adjusted(None, None, None, multiple)
+    framing = Framing(size, size // 5, resize_up_to=max(min(3 * size, 2048), 1.5 * size)).adjusted(
+        None, None, None, multiple
+    )
     radiometry = Radiometry(model.yaml.get("channels", 3))
     return StockNetwork(model).eval(), Card(list(model.names.values()), framing, radiometry, task == "obb", multiple)

@@ -1,6 +1,7 @@
 """Matching the class names in labels to those of a dataset."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 from rsyolo.errors import UserError, suggestion
@@ -8,8 +9,8 @@ from rsyolo.labels.annotation import REGION
 
 
 def plain(name: str) -> str:
-    """`name` without the differences that people do not mean: case, and space, hyphen or underscore."""
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+    """`name` without the differences that people do not mean: case, width, a full stop, and the kind of space."""
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().removesuffix(".").casefold()
 
 
 class ClassNames:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from rsyolo.files import read_text
 
 is_number = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?").fullmatch
 _FIGURES = re.compile(r"(?<![\w.])\d+(?:\.\d+)?")
+_SPREADSHEET_ERROR = re.compile(r"#([A-Z/0]+[!?]|N/A)")
 _MAX_COORDINATE = 1e9
 
 
@@ -29,13 +31,15 @@ def rows(path: Path, least: int, separators: str = "") -> Iterator[tuple[str, li
         separators: Characters that always separate fields in this format.
     """
     text, started, name = read_text(path), False, str(path)
+    if separators:  # which a Chinese keyboard types in full width
+        text = unicodedata.normalize("NFKC", text)
     for separator in f';"{separators}':
         text = text.replace(separator, " ")
     commas = "," in text
     doubtful = []
     for number, line in enumerate(text.splitlines(), 1):
         fields = _fields(line, least) if commas else line.split()
-        if not fields or fields[0][0] == "#":
+        if not fields or (fields[0][0] == "#" and not _SPREADSHEET_ERROR.match(fields[0])):
             continue
         # A title may hold a number or a date, but it is not mostly numbers, and it does not begin as a row does.
         started = (

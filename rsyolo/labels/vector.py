@@ -64,6 +64,8 @@ def _read_geojson(path: Path) -> Layer:
         crs = _crs_name(content["crs"]["properties"]["name"] if content.get("crs") else LONLAT, path)
     except (LookupError, TypeError, ValueError, AttributeError, shapely.errors.ShapelyError) as error:
         raise UserError(f"{path}: this is not a GeoJSON FeatureCollection ({error!r:.80}).") from None
+    if not np.isfinite(shapely.get_coordinates(geometries)).all():
+        raise UserError(f"{path}: a coordinate is not a finite number.")
     return Layer(path, np.array(geometries, object), properties, crs)
 
 

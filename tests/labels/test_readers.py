@@ -235,6 +235,7 @@ TASK = {"type": "rectanglelabels", "original_width": 200, "original_height": 100
         ),
         ("voc", "<bndbox><xmin>70</xmin><ymin>60</ymin><xmax>110</xmax><ymax>80</ymax></bndbox>" + ROTATION),
         ("voc", f"<polygon>{POINTS}</polygon>"),
+        ("nwpu", "\uff0880,50\uff09\uff0c\uff08100,90\uff09,1"),
         ("visdrone", "80,50,20,40,1,1,0,0,\n"),
         ("nwpu", "( 80, 50),(100, 90),1 \n\n"),
     ],
@@ -269,7 +270,12 @@ def test_a_table_whose_columns_are_ambiguous_is_refused(tmp_path, header):
 
 @pytest.mark.parametrize(
     "text",
-    ["0|0.5|0.5|0.1|0.1", "0 tensor(0.5) tensor(0.5) tensor(0.1) tensor(0.1)", "0 nan nan nan nan\n0 .5 .5 .1 .1"],
+    [
+        "0|0.5|0.5|0.1|0.1",
+        "#REF! .5 .5 .1 .1",
+        "0 tensor(0.5) tensor(0.5) tensor(0.1) tensor(0.1)",
+        "0 nan nan nan nan\n0 .5 .5 .1 .1",
+    ],
 )
 def test_bad_first_rows_are_not_taken_for_a_header(tmp_path, text):
     with pytest.raises(UserError, match="line 1"):
