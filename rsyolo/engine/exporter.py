@@ -80,7 +80,9 @@ class Exporter(Job):
         if options.dynamic:
             # Tracing takes a size of 1, or two equal sizes, as a rule.
             example = torch.zeros(2, card.radiometry.channels, 10 * card.multiple, 12 * card.multiple)
-            free = ({0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
+            # As multiples, the sizes of the maps stay simple expressions, and tracing takes half the time.
+            rows, columns = (card.multiple * Dim(name, min=9, max=1024) for name in ("rows", "columns"))
+            free = ({0: Dim.DYNAMIC, 2: rows, 3: columns},)
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             program = torch.onnx.export(
@@ -95,10 +97,12 @@ class Exporter(Job):
                 verbose=False,
             )
         assert program is not None
-        if options.dynamic:
-            shape: Any = program.model.graph.inputs[0].shape
-            program.rename_axes({str(shape[axis]): name for axis, name in ((0, "batch"), (2, "height"), (3, "width"))})
         model = program.model_proto
+        if options.dynamic:
+            batch, _, height, width = model.graph.input[0].type.tensor_type.shape.dim
+            batch.dim_param, height.dim_param, width.dim_param = "batch", "height", "width"
+            batch, _, count = model.graph.output[0].type.tensor_type.shape.dim
+            batch.dim_param, count.dim_param = "batch", "candidates"
         _without_origins(model.graph)
         return model
 
