@@ -13,7 +13,7 @@ def nwpu_patchwork(folder: Path, side: int, long_side: int = 640) -> tuple[np.nd
     names, parts = ClassNames(None), []
     pixels = np.full((side, side, 3), 114, np.uint8)
     left = top = bottom = 0
-    for name, entries in sorted(read_coco(folder / "instances_val2017.json", names).items())[::3]:
+    for name, entries in sorted(read_coco(folder / "instances_val2017.json", names).items()):
         image = open_image(folder / "positive image set" / name)
         scale = long_side / max(image.shape)
         width, height = image.whole.scaled_size(scale)

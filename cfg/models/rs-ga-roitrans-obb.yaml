@@ -6,9 +6,24 @@ nc: 15 # training takes it from the dataset
 
 scale: m
 scales:
-  n: {backbone: resnet18.a1_in1k, width: 64, hidden: [256, 256], samples: 128}
-  m: {backbone: resnet50.a1_in1k, width: 256, hidden: [1024, 1024], samples: 512}
-  l: {backbone: resnet101.a1_in1k, width: 256, hidden: [1024, 1024], samples: 512} # the paper's
+  n:
+    <<: &seamless {angle: phases, turn: 1, learner: {type: KLD, weight: 5.5}}
+    backbone: resnet18.a1_in1k
+    width: 64
+    hidden: [256, 256]
+    samples: 128
+  m:
+    <<: *seamless
+    backbone: resnet50.a1_in1k
+    width: 256
+    hidden: [1024, 1024]
+    samples: 512
+  l: # the paper's
+    <<: &paper {angle: offset, turn: 0, learner: {type: SmoothL1, beta: 1, deviations: [0.1, 0.1, 0.2, 0.2, 1]}}
+    backbone: resnet101.a1_in1k
+    width: 256
+    hidden: [1024, 1024]
+    samples: 512
 
 # [from, repeats, module, args]
 backbone:
@@ -17,7 +32,7 @@ head:
   - [-1, 1, FPN, [$width]]
   - [-1, 1, ExtraLevels, [1, {learnt: false}]] # 2: the pyramid
   - [-1, 1, GuidedRPN, [{spacing: 23, sigma: 8, threshold: 0.01}]]
-  - [[2, -1], 1, RoILearner, [[], $samples, {per_bin: 10, nms: null}]] # nms: an IoU, for NMS between the heads
+  - [[2, -1], 1, RoILearner, [[], $samples, {angle: $angle, per_bin: 10, nms: null}]] # nms: an IoU, between the heads
   - [[2, -1], 1, RotatedHead, [$hidden, $samples, {per_bin: 10}]]
 
 assigner:
@@ -29,7 +44,8 @@ losses:
   rpn_shape: {type: BoundedIoU, beta: 0.2}
   rpn_cls: BCE
   rpn_box: SmoothL1
-  roi_box: {type: SmoothL1, beta: 1, deviations: [0.1, 0.1, 0.2, 0.2, 1]}
+  roi_box: $learner
+  roi_angle: {type: SquareAngle, weight: $turn}
   cls: CrossEntropy
   box: {type: SmoothL1, beta: 1, deviations: [0.05, 0.05, 0.1, 0.1, 0.5]}
 

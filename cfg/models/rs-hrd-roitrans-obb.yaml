@@ -6,9 +6,27 @@ nc: 15 # training takes it from the dataset
 
 scale: m
 scales:
-  n: {backbone: hrnet_w18.ms_aug_in1k, blocks: 2, width: 64, hidden: [256, 256], samples: 128}
-  m: {backbone: hrnet_w18.ms_aug_in1k, blocks: null, width: 256, hidden: [1024, 1024], samples: 512} # the paper's
-  l: {backbone: hrnet_w32.ms_in1k, blocks: null, width: 256, hidden: [1024, 1024], samples: 512}
+  n:
+    <<: &seamless {angle: phases, turn: 1, learner: {type: KLD, weight: 5.5}}
+    backbone: hrnet_w18.ms_aug_in1k
+    blocks: 2
+    width: 64
+    hidden: [256, 256]
+    samples: 128
+  m: # the paper's
+    <<: &paper {angle: offset, turn: 0, learner: {type: SmoothL1, beta: 1, deviations: [0.1, 0.1, 0.2, 0.2, 1]}}
+    backbone: hrnet_w18.ms_aug_in1k
+    blocks: null
+    width: 256
+    hidden: [1024, 1024]
+    samples: 512
+  l:
+    <<: *paper
+    backbone: hrnet_w32.ms_in1k
+    blocks: null
+    width: 256
+    hidden: [1024, 1024]
+    samples: 512
 
 # [from, repeats, module, args]
 backbone:
@@ -17,7 +35,7 @@ head:
   - [-1, 1, HRFPN, [$width]]
   - [-1, 1, ExtraLevels, [1]] # 2: the pyramid
   - [-1, 1, RPN, [{spacing: 23, sizes: [8], ratios: [0.5, 1, 2]}]]
-  - [[2, -1], 1, RoILearner, [$hidden, $samples]]
+  - [[2, -1], 1, RoILearner, [$hidden, $samples, {angle: $angle}]]
   - [[2, -1], 1, RotatedHead, [$hidden, $samples]]
 
 assigner:
@@ -28,7 +46,8 @@ losses:
   rpn_cls: BCE
   rpn_box: SmoothL1
   roi_cls: CrossEntropy
-  roi_box: {type: SmoothL1, beta: 1, deviations: [0.1, 0.1, 0.2, 0.2, 1]}
+  roi_box: $learner
+  roi_angle: {type: SquareAngle, weight: $turn}
   cls: CrossEntropy
   box: {type: KLD, weight: 5.5} # or GWD, KFIoU, or the SmoothL1 of rs-roitrans-obb.yaml
   angle: {type: SquareAngle, weight: 1}

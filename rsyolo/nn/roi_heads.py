@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from rsyolo.assign import MaxIoU, Targets, sample
-from rsyolo.boxes import canonical, decode
+from rsyolo.boxes import canonical, decode, from_phases
 from rsyolo.nn.blocks import common_width
 from rsyolo.nn.network import Lesson, Losses, Stage, candidates, require
 from rsyolo.nn.registry import register
@@ -17,6 +17,7 @@ from rsyolo.nn.suppress import box_nms
 _BINS = 7
 _COARSEST = 32  # the last stride that is pooled from
 _POSITIVE_SHARE = 0.25
+_FIRST_DEVIATIONS = {"offset": [0.1, 0.1, 0.2, 0.2, 1], "phases": [0.1, 0.1, 0.2, 1, 1, 1, 1]}
 
 
 class _RoIHead(Stage):
@@ -41,12 +42,12 @@ class _RoIHead(Stage):
         self.hidden = nn.Sequential(
             *(m for n, size in enumerate(hidden) for m in (nn.Linear(sizes[n], size), nn.ReLU()))
         )
-        self.output = nn.Linear(sizes[-1], 5 + (classes and classes + 1))
+        self.output = nn.Linear(sizes[-1], len(deviations) + (classes and classes + 1))
         with torch.no_grad():
             self.output.weight.normal_(std=0.001)
             self.output.bias.zero_()
             # Most RoIs are background. An even start would also flood an early validation with boxes.
-            self.output.bias[5:-1] = -5
+            self.output.bias[len(deviations) : -1] = -5
         self.register_buffer("deviations", torch.tensor(deviations), persistent=False)
 
     def _predict(self, maps: list[Tensor], rois: Tensor) -> tuple[Tensor, Tensor]:
@@ -54,7 +55,9 @@ class _RoIHead(Stage):
         maps = [level if self.spread is None else self.spread(level) for level in maps[: len(self.strides)]]
         pooled = roi_align(maps, self.strides, rois, _BINS, position_sensitive=self.spread is not None)
         output = self.output(self.hidden(pooled.flatten(2))).float()
-        return decode(output[..., :5] * self.deviations, rois), output[..., 5:]
+        count = len(self.deviations)
+        offsets = output[..., :count] * self.deviations
+        return decode(offsets if count == 5 else from_phases(offsets), rois), output[..., count:]
 
     def _teach(
         self, inputs: list[Any], targets: Targets, matched: Targets, assigner: MaxIoU, samples: int, losses: Losses
@@ -95,6 +98,7 @@ class RoILearner(_RoIHead):
         samples: RoIs taught in each image, at most a quarter of them positive.
         per_bin: If not 0, pool position-sensitively, with this many channels for each bin.
         nms: If given, the IoU at which rotated RoIs suppress each other before the next head.
+        angle: "offset" is one output, with a seam at 45°. "phases" has none (see `from_phases`).
     """
 
     def __init__(
@@ -108,9 +112,12 @@ class RoILearner(_RoIHead):
         samples: int = 512,
         per_bin: int = 0,
         nms: float | None = None,
+        angle: str = "offset",
     ) -> None:
         require(losses, "losses", "roi_box")
-        super().__init__(channels, strides, nc * ("roi_cls" in losses), list(hidden), per_bin, [0.1, 0.1, 0.2, 0.2, 1])
+        if angle not in _FIRST_DEVIATIONS:
+            raise ValueError('angle must be "offset" or "phases".')
+        super().__init__(channels, strides, nc * ("roi_cls" in losses), list(hidden), per_bin, _FIRST_DEVIATIONS[angle])
         (self.assigner,), self.samples, self.nms = require(assigner, "assigner", "roi"), samples, nms
         self.losses = {name: loss for name, loss in losses.items() if name.startswith("roi_")}
 

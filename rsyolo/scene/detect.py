@@ -18,6 +18,7 @@ from rsyolo.scene.merge import merge_tiles
 
 Network = Callable[[Tensor], Tensor]
 _LARGEST_SCALE = 64
+_FAINTEST = 0.05
 
 
 @dataclass(frozen=True)
@@ -103,10 +104,10 @@ def _candidates(network: Network, pixels: Tensor, search: Search) -> Tensor:
     return torch.cat(outputs, 2) if search.flips else outputs[0]
 
 
-def _in_tile(candidates: Tensor, scale: float, window: Window, search: Search) -> Detections:
+def _in_tile(candidates: Tensor, scale: float, window: Window, search: Search, conf: float) -> Detections:
     """One tile's (4 + classes [+ 1], N) candidates after NMS, on the CPU, in pixels of the scene."""
     by_class = candidates[4 : -1 if search.oriented else None]
-    candidates = candidates[:, by_class.amax(0) > search.conf].float()
+    candidates = candidates[:, by_class.amax(0) > conf].float()
     scores, classes = candidates[4 : 4 + len(by_class)].max(0)
     angles = candidates[-1:] if search.oriented else torch.zeros_like(candidates[-1:])
     found = Detections(torch.cat([candidates[:4], angles]).T, scores, classes)
@@ -130,10 +131,10 @@ def _finished(scene: _Scene, search: Search) -> Detections:
         zooms = []
         for scale in dict.fromkeys(scale for scale, _ in scene.tiles):
             own = {number: window for number, (at, window) in enumerate(scene.tiles) if at == scale}
-            zooms.append(
-                merge_tiles([scene.parts[number] for number in own], [*own.values()], shape, scale, search.oriented)
-            )
-        found = Detections.joined(zooms).suppressed(search.iou, search.agnostic)
+            parts = [scene.parts[number] for number in own]
+            zooms.append(merge_tiles(parts, [*own.values()], shape, scale, search.oriented, search.iou))
+        found = Detections.joined(zooms)
+        found = found[found.scores > search.conf].suppressed(search.iou, search.agnostic)
     if search.oriented:
         return Detections(canonical(found.boxes.float()), found.scores, found.classes)
     hulls = torch.minimum(to_hulls(found.boxes).clamp_min(0), torch.tensor(shape[::-1] * 2))
@@ -182,7 +183,9 @@ def detect_scenes(
         if batch := [item for item in items if item]:
             output = _candidates(network, stack_tiles([pixels for _, _, pixels in batch], search), search)
             for (scene, number, _), candidates in zip(batch, output, strict=True):
-                scene.parts[number] = _in_tile(candidates, *scene.tiles[number], search)
+                # A faint sighting in one tile still counts towards the mean with a clear one in another.
+                conf = min(search.conf, max(search.conf / 4, _FAINTEST)) if len(scene.tiles) > 1 else search.conf
+                scene.parts[number] = _in_tile(candidates, *scene.tiles[number], search, conf)
                 scene.in_batch -= 1
         while scenes and scenes[0].done:
             scene = scenes.popleft()

@@ -5,9 +5,19 @@ from dataclasses import astuple
 import torch
 from torch import Tensor
 
-from rsyolo.boxes import HullPairs, enclosing_box, from_hulls, paired_intersection, to_corners, to_hulls
+from rsyolo.boxes import (
+    HullPairs,
+    canonical,
+    enclosing_box,
+    from_hulls,
+    paired_intersection,
+    polygon_hulls,
+    to_corners,
+    to_hulls,
+)
 from rsyolo.boxes.ragged import best_per_row
 from rsyolo.imagery import Window
+from rsyolo.scene.consensus import agreed_scores
 from rsyolo.scene.detections import Detections
 
 # A box this close to a seam, in the network's pixels plus a share of its own extent, may have been cut by it.
@@ -15,6 +25,7 @@ _SEAM_PIXELS, _SEAM_SHARE = 2, 0.08
 _SAME_OBJECT = 0.5
 # A box is changed or removed only for one with at least this share of its confidence.
 _CREDIBLE = 0.4
+_THIN = 6  # lengths to a width
 
 
 def _near_seam(boxes: Tensor, tiles: Tensor, shape: tuple[int, int], scale: float) -> Tensor:
@@ -73,23 +84,52 @@ def _yielding(pieces: Detections, others: Detections, larger_only: bool = False)
     return torch.zeros(len(pieces), dtype=torch.bool).index_fill_(0, i[inside], True)
 
 
+def _around(pieces: Detections) -> Tensor:
+    """The (5,) box of the object that `pieces` are parts of."""
+    whole = enclosing_box(to_corners(pieces.boxes).flatten(0, 1))
+    x, y, length, width, angle = canonical(pieces.boxes).unbind(1)
+    weights = pieces.scores * length
+    best = weights.argmax()
+    if whole[2] < _THIN * width[best] or length[best] < 2 * width[best]:
+        return whole
+    # Along a thin object, the pieces' small errors would add up to a box several times too wide. So a line is
+    # fitted through those that have their full width.
+    ends = torch.stack([x, y]) + torch.stack([angle.cos(), angle.sin()]) * length / 2 * x.new_tensor([[[-1]], [[1]]])
+    weights = weights * ((width >= 0.8 * width[best]) & (length >= 2 * width))
+    points, masses = ends.transpose(0, 1).flatten(1), weights.repeat(2)
+    centre = points @ masses / masses.sum()
+    spread = points.cov(correction=0, aweights=masses)
+    turn = torch.atan2(2 * spread[0, 1], spread[0, 0] - spread[1, 1]) / 2
+    direction = torch.stack([turn.cos(), turn.sin()])
+    start, end = ((to_corners(pieces.boxes) - centre) @ direction).aminmax()
+    thickness = width @ weights / weights.sum()
+    if whole[3] < 1.25 * width[weights > 0].max():  # the pieces agree, and some may be cut lengthwise
+        return whole
+    return torch.cat([centre + direction * (start + end) / 2, torch.stack([end - start, thickness, turn])])
+
+
 def _assembled(pieces: Detections, root: Tensor, oriented: bool) -> Detections:
     """One box around each set of pieces with the same `root`, as confident as the best of them."""
     roots, group, counts = root.unique(return_inverse=True, return_counts=True)
-    boxes, corners = pieces.boxes[roots], to_corners(pieces.boxes)
+    boxes = pieces.boxes[roots]
     members = group.argsort(stable=True).split(counts.tolist())
     for number in (counts > 1).nonzero()[:, 0].tolist():
-        points = corners[members[number]].flatten(0, 1)
-        boxes[number] = enclosing_box(points) if oriented else from_hulls(torch.cat([points.amin(0), points.amax(0)]))
+        own = pieces[members[number]]
+        boxes[number] = _around(own) if oriented else from_hulls(polygon_hulls(to_corners(own.boxes).flatten(0, 1)))
     return Detections(
         boxes, pieces.scores[roots].scatter_reduce(0, group, pieces.scores, "amax"), pieces.classes[roots]
     )
 
 
 def merge_tiles(
-    parts: list[Detections], windows: list[Window], shape: tuple[int, int], scale: float = 1, oriented: bool = True
+    parts: list[Detections],
+    windows: list[Window],
+    shape: tuple[int, int],
+    scale: float = 1,
+    oriented: bool = True,
+    iou: float = 0.3,
 ) -> Detections:
-    """The detections of all tiles, with those that a seam cut mended. NMS is still to be run on the result.
+    """The detections of all tiles as one set, after NMS at `iou`, with the confidences that the tiles agree on.
 
     A cut box yields to a whole one that covers it. An object that no tile saw whole is put together from its pieces.
 
@@ -102,8 +142,12 @@ def merge_tiles(
     tiles = found.boxes.new_tensor([astuple(window) for window in windows])
     tile = torch.repeat_interleave(torch.tensor([len(part) for part in parts]))
     cut = _near_seam(found.boxes, tiles[tile], shape, scale)
-    whole, pieces, tile = found[~cut], found[cut], tile[cut]
+    whole, pieces = found[~cut], found[cut]
     alone = ~_yielding(pieces, whole)
-    pieces, tile = pieces[alone], tile[alone]
-    pieces = _assembled(pieces, _components(len(pieces), *_piece_links(pieces, tile, tiles)), oriented)
-    return Detections.joined([whole, pieces[~_yielding(pieces, pieces, larger_only=True)]])
+    pieces = pieces[alone]
+    pieces = _assembled(pieces, _components(len(pieces), *_piece_links(pieces, tile[cut][alone], tiles)), oriented)
+    found = Detections.joined([whole, pieces[~_yielding(pieces, pieces, larger_only=True)]]).suppressed(iou)
+
+    i, j = HullPairs(to_hulls(found.boxes), tiles).all()
+    witnesses = i[~_near_seam(found.boxes[i], tiles[j], shape, scale)].bincount(minlength=len(found))
+    return Detections(found.boxes, agreed_scores(found, whole, tile[~cut], witnesses), found.classes)

@@ -8,7 +8,9 @@ from rsyolo.boxes import enclosing_box, rotated_iou
 from rsyolo.data.placing import Placement, visible_parts
 from rsyolo.imagery import ArrayImage, Framing, Window
 from rsyolo.labels import Annotation, ClassNames, annotation_of, read_dota
-from rsyolo.scene import Search, detect_scenes
+from rsyolo.scene import Detections, Search, detect_scenes
+from rsyolo.scene.merge import merge_tiles
+from tests.oracles import box
 from tests.painted import corners_of, fill
 
 
@@ -113,3 +115,20 @@ def test_flips_and_zooms_find_an_object_where_it_is():
     ((_, found),) = detect_scenes([ArrayImage(pixels)], network, search)
     assert len(found) == 6
     assert rotated_iou(Annotation.of([corners], [0]).boxes().float(), found.boxes).min() > 0.85
+
+
+def test_the_errors_of_a_piers_pieces_do_not_add_up():
+    windows = [Window(left, 0, left + 256, 256) for left in (0, 200, 400)]
+    rows = [(148, 100, 216, 16, 2), (328, 103, 256, 16, -2), (510, 99, 220, 16, 1)]
+    parts = [Detections(box(*row).double(), torch.tensor([0.8]), torch.tensor([0])) for row in rows]
+    assert rotated_iou(merge_tiles(parts, windows, (256, 656)).boxes, box(330, 100, 580, 16)).item() > 0.85
+
+
+def test_confidence_is_the_mean_over_the_tiles_that_show_a_box_whole():
+    windows = [Window(left, 0, left + 256, 256) for left in (0, 128)]
+    both, only_left, beyond_right = box(190, 50, 20, 10), box(190, 150, 20, 10), box(60, 50, 20, 10)
+    left = Detections(
+        torch.cat([both, only_left, beyond_right]).double(), torch.tensor([0.9, 0.8, 0.7]), torch.zeros(3).long()
+    )
+    right = Detections(both.double(), torch.tensor([0.3]), torch.zeros(1).long())
+    assert merge_tiles([left, right], windows, (256, 384)).scores.tolist() == pytest.approx([0.6, 0.4, 0.7])
