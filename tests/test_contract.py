@@ -43,7 +43,7 @@ def fitted(name):
     torch.manual_seed(0)
     model, losses = YOLO(name), []
     optimizer = torch.optim.AdamW(model.model.train().parameters(), 5e-4, fused=True)
-    for _ in range(20):
+    for _ in range(40):
         loss = sum(model.model(noise(2, 3, 96, 96), CASES["objects"]).losses.values())
         optimizer.zero_grad()
         loss.backward()

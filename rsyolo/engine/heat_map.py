@@ -51,7 +51,7 @@ def heat_map(runtime: TorchRuntime, image: Image, search: Search) -> np.ndarray:
         )
         if (patch := heat[top:bottom, left:right]).size:
             np.maximum(patch, cv2.resize(own, patch.shape[::-1], interpolation=cv2.INTER_AREA), out=patch)
-    levels = (np.sqrt(heat / max(heat.max(), 1e-9)) * 255).astype(np.uint8)
+    levels = (np.sqrt((heat - heat.min()) / max(np.ptp(heat), 1e-20)) * 255).astype(np.uint8)
     return cv2.addWeighted(
         picture, 0.55, np.ascontiguousarray(cv2.applyColorMap(levels, cv2.COLORMAP_JET)[..., ::-1]), 0.45, 0
     )

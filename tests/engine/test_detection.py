@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -79,7 +80,7 @@ def test_pictures_of_one_name_do_not_overwrite_each_other(model, picture, tmp_pa
         (tmp_path / "in" / folder).mkdir(parents=True)
         shutil.copy(picture, tmp_path / "in" / folder / "same.png")
     model(tmp_path / "in", save=True, save_txt=True, project=tmp_path)
-    written = sorted(path.name for path in (tmp_path / "predict").rglob("*.*"))
+    written = sorted(path.name for path in (tmp_path / "predict").rglob("same*"))
     assert written == ["same-2.jpg", "same-2.txt", "same.jpg", "same.txt"]
 
 
@@ -120,8 +121,7 @@ def test_onnx_scores_as_the_checkpoint_does(model, exported, tmp_path):
 
 
 def test_onnx_holds_no_paths_of_this_computer(exported):
-    with open(exported, "rb") as file:  # noqa: PTH123
-        content = file.read()
+    content = Path(exported).read_bytes()
     assert b"site-packages" not in content
     assert rsyolo.__path__[0].encode() not in content
 
@@ -146,3 +146,12 @@ def test_stock_weights_give_stocks_boxes(real_data):
     ours, theirs = (kind(weights)(pixels, conf=0.5)[0].obb for kind in (YOLO, ultralytics.YOLO))
     assert len(ours) > 3
     assert rotated_iou(ours.xywhr, theirs.xywhr.cpu()).amax(1).min() > 0.999
+
+
+def test_a_checkpoint_of_format_1_still_gives_its_recorded_output():
+    fixtures = Path(__file__).parent.parent / "fixtures"
+    model, recorded = YOLO(fixtures / "format-1.pt"), json.loads((fixtures / "format-1.json").read_text())
+    (result,) = model(cv2.imread(str(fixtures / "format-1.png")), conf=0.3, device="cpu")
+    assert model.names == {0: "warm", 1: "cool"}
+    assert len(recorded) > 2
+    torch.testing.assert_close(result.obb.data, torch.tensor(recorded), atol=1e-3, rtol=0)

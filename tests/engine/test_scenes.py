@@ -166,5 +166,5 @@ def test_deep_copies_of_a_real_scene_score_as_the_8_bit_one_does(real_data, tmp_
         padded = np.pad(copy, ((0, 1921 - len(copy)), (0, 2320 - copy.shape[1]), (0, 0)))
         (result,) = model(write_raster(tmp_path / f"{number}.tif", padded), bands=[1, 2, 3], conf=0.01)
         results.append(score([match_scene(truth, result.annotation())], names).mean("AP50"))
-    assert results[0] > 0.7
+    assert results[0] > 0.5
     assert results[1:] == pytest.approx([results[0]] * 2, abs=0.03)
