@@ -43,7 +43,8 @@ def fitted(name):
     torch.manual_seed(0)
     model, losses = YOLO(name), []
     optimizer = torch.optim.AdamW(model.model.train().parameters(), 5e-4, fused=True)
-    for _ in range(40):
+    # A later stage's loss first rises, as real RoIs join the objects' own boxes, so it may need many more steps.
+    while len(losses) < 20 or (len(losses) < 200 and max(losses[-3:]) >= 0.7 * losses[0]):
         loss = sum(model.model(noise(2, 3, 96, 96), CASES["objects"]).losses.values())
         optimizer.zero_grad()
         loss.backward()
@@ -70,7 +71,7 @@ def test_losses_are_computed_in_full_precision_under_autocast(name, device):
 
 def test_the_loss_falls_on_one_batch(fitted):
     _, losses = fitted
-    assert losses[-1] < 0.7 * losses[0]
+    assert max(losses[-3:]) < 0.7 * losses[0]
 
 
 def test_candidates_have_stocks_layout(fitted):

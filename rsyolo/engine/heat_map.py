@@ -27,7 +27,7 @@ def _relevance(runtime: TorchRuntime, head: nn.Module, pixels: Tensor, search: S
         scores = runtime.network(as_input(pixels, runtime.device))[0, 4 : -1 if search.oriented else None]
         scores = (scores if search.classes is None else scores[list(search.classes)]).amax(0)
         # Logits, since a score near 1 has no gradient left.
-        evidence = (scores.logit(1e-6) * (scores > search.conf)).sum()
+        evidence = (scores.clamp(1e-30, 1 - 1e-6).logit() * (scores > search.conf)).sum()
         gradients = torch.autograd.grad(evidence, maps, materialize_grads=True)
     heats = [
         (level * gradient.relu()).relu().sum(1, keepdim=True) for level, gradient in zip(maps, gradients, strict=True)
