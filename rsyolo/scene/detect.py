@@ -132,7 +132,7 @@ def _finished(scene: _Scene, search: Search) -> Detections:
         for scale in dict.fromkeys(scale for scale, _ in scene.tiles):
             own = {number: window for number, (at, window) in enumerate(scene.tiles) if at == scale}
             parts = [scene.parts[number] for number in own]
-            zooms.append(merge_tiles(parts, [*own.values()], shape, scale, search.oriented, search.iou))
+            zooms.append(merge_tiles(parts, [*own.values()], shape, scale, search.oriented, search.iou, search.conf))
         found = Detections.joined(zooms)
         found = found[found.scores > search.conf].suppressed(search.iou, search.agnostic)
     if search.oriented:

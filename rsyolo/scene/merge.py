@@ -128,6 +128,7 @@ def merge_tiles(
     scale: float = 1,
     oriented: bool = True,
     iou: float = 0.3,
+    conf: float = 0,
 ) -> Detections:
     """The detections of all tiles as one set, after NMS at `iou`, with the confidences that the tiles agree on.
 
@@ -137,17 +138,18 @@ def merge_tiles(
         parts: Each tile's detections, on the CPU, in pixels of the scene.
         shape: The scene's height and width.
         scale: The network's pixels per pixel of the scene.
+        conf: A box that is no more confident than this only votes on the others.
     """
-    found = Detections.joined(parts)
-    tiles = found.boxes.new_tensor([astuple(window) for window in windows])
+    seen = Detections.joined(parts)
+    tiles = seen.boxes.new_tensor([astuple(window) for window in windows])
     tile = torch.repeat_interleave(torch.tensor([len(part) for part in parts]))
-    cut = _near_seam(found.boxes, tiles[tile], shape, scale)
-    whole, pieces = found[~cut], found[cut]
+    cut, clear = _near_seam(seen.boxes, tiles[tile], shape, scale), seen.scores > conf
+    whole, pieces, origin = seen[clear & ~cut], seen[clear & cut], tile[clear & cut]
     alone = ~_yielding(pieces, whole)
     pieces = pieces[alone]
-    pieces = _assembled(pieces, _components(len(pieces), *_piece_links(pieces, tile[cut][alone], tiles)), oriented)
+    pieces = _assembled(pieces, _components(len(pieces), *_piece_links(pieces, origin[alone], tiles)), oriented)
     found = Detections.joined([whole, pieces[~_yielding(pieces, pieces, larger_only=True)]]).suppressed(iou)
 
     i, j = HullPairs(to_hulls(found.boxes), tiles).all()
-    witnesses = i[~_near_seam(found.boxes[i], tiles[j], shape, scale)].bincount(minlength=len(found))
-    return Detections(found.boxes, agreed_scores(found, whole, tile[~cut], witnesses), found.classes)
+    shown = ~_near_seam(found.boxes[i], tiles[j], shape, scale)
+    return Detections(found.boxes, agreed_scores(found, seen, tile, i[shown], j[shown]), found.classes)
