@@ -1,8 +1,7 @@
 """Runs rsyolo and its peers in turn, on the same inputs and threads. docs/benchmarks.md has the results.
 
 python -m scripts.benchmark scenes NWPU_FOLDER STOCK_WEIGHTS   # needs the extra `bench`
-python -m scripts.benchmark large NWPU_FOLDER STOCK_WEIGHTS
-python -m scripts.benchmark check | score | models
+python -m scripts.benchmark large | check | score | models
 """
 
 import multiprocessing
@@ -32,6 +31,7 @@ from rsyolo.labels import Annotation
 from rsyolo.metrics import match_scene, score
 from rsyolo.nn import load_spec
 from scripts.patchwork import nwpu_patchwork
+from tests.painted import paint_patchwork
 
 _PLACE = {"crs": "EPSG:32617", "transform": rasterio.Affine(1, 0, 400_000, 0, -1, 3_000_000)}
 
@@ -90,7 +90,7 @@ def _predict_alone(scene: Path, weights: str) -> None:
 
     model, stamps = YOLO(weights), []
     model.model.register_forward_hook(lambda *_: stamps.append(time.perf_counter()))
-    seconds, (result,) = timed(model, scene, save=True, project=scene.parent)
+    seconds, (result,) = timed(model, scene, tile=1024, overlap=200, save=True, project=scene.parent)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
     tiles, each = len(stamps), (stamps[-1] - stamps[0]) / (len(stamps) - 1) * 1000
     print(
@@ -99,9 +99,10 @@ def _predict_alone(scene: Path, weights: str) -> None:
     )
 
 
-def large(folder: Path, nwpu: str, weights: str) -> None:
+def large(folder: Path, weights: str = "tests/fixtures/format-1.pt") -> None:
     """Time and peak memory of a new process, from a GeoTIFF with no empty tile to its GeoJSON and overview."""
-    patch = nwpu_patchwork(Path(nwpu), 4096)[0][:2000, :2000].transpose(2, 0, 1)
+    patch = np.random.default_rng(0).integers(40, 110, (3, 2000, 2000), dtype=np.uint8)
+    patch[:, :480, :480] = paint_patchwork(5)[0].transpose(2, 0, 1)
     print("| Side | Tiles | ms a tile | Seconds in all | Detections | Peak GB |", flush=True)
     for side in (4000, 40_000):
         profile = {"dtype": "uint8", "tiled": True, "blockxsize": 400, "blockysize": 400, "bigtiff": "yes", **_PLACE}

@@ -8,10 +8,12 @@ from rsyolo.boxes.ragged import best_per_row
 from rsyolo.scene.detections import Detections
 
 _SAME_OBJECT = 0.3
+# The rest is the best tile's own confidence. With the mean alone, a few right objects were lost with the false ones.
+_MEAN_SHARE = 0.75
 
 
 def agreed_scores(found: Detections, seen: Detections, tile: Tensor, shown: Tensor, witness: Tensor) -> Tensor:
-    """The confidence in each of `found`, as the mean over the tiles that show it whole.
+    """The confidence in each of `found`, mostly the mean over the tiles that show it whole.
 
     Overlapping tiles give a place several looks. With the highest of their confidences, there would be several times
     the chance of a false detection there.
@@ -29,4 +31,4 @@ def agreed_scores(found: Detections, seen: Detections, tile: Tensor, shown: Tens
     count = shown.bincount(minlength=len(found))
     # A box from a tile that cut it has a vote of its own, unless a tile that shows it whole has found it too.
     own = total == 0
-    return torch.where(own, found.scores, total) / (count + own)
+    return found.scores.lerp(torch.where(own, found.scores, total) / (count + own), _MEAN_SHARE)

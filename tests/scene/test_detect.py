@@ -124,11 +124,11 @@ def test_the_errors_of_a_piers_pieces_do_not_add_up():
     assert rotated_iou(merge_tiles(parts, windows, (256, 656)).boxes, box(330, 100, 580, 16)).item() > 0.85
 
 
-def test_confidence_is_the_mean_over_the_tiles_that_show_a_box_whole():
+def test_confidence_is_three_quarters_the_mean_over_the_tiles_that_show_a_box_whole():
     windows = [Window(left, 0, left + 256, 256) for left in (0, 128)]
     both, only_left, beyond_right = box(190, 50, 20, 10), box(190, 150, 20, 10), box(60, 50, 20, 10)
     left = Detections(
         torch.cat([both, only_left, beyond_right]).double(), torch.tensor([0.9, 0.8, 0.7]), torch.zeros(3).long()
     )
     right = Detections(both.double(), torch.tensor([0.3]), torch.zeros(1).long())
-    assert merge_tiles([left, right], windows, (256, 384)).scores.tolist() == pytest.approx([0.6, 0.4, 0.7])
+    assert merge_tiles([left, right], windows, (256, 384)).scores.tolist() == pytest.approx([0.675, 0.5, 0.7])
