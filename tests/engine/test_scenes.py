@@ -157,14 +157,14 @@ def test_a_model_trains_on_other_bands_from_rgb_weights_and_keeps_its_radiometry
 def test_deep_copies_of_a_real_scene_score_as_the_8_bit_one_does(real_data, tmp_path):
     from scripts.patchwork import nwpu_patchwork
 
-    pixels, truth, names = nwpu_patchwork(real_data / "nwpu-vhr10", 1920)
+    pixels, truth, names = nwpu_patchwork(real_data / "nwpu-vhr10", 4096)
     model = YOLO(real_data / "stock-weights/yolo11n-obb-nwpu.pt")
     four = np.pad(np.dstack([pixels, pixels[..., 1]]).astype(np.float32) / 255 + 0.01, ((0, 1), (0, 400), (0, 0)))
     copies = [pixels, pixels.astype(np.uint16) * 8, four]
     results = []
     for number, copy in enumerate(copies):
-        padded = np.pad(copy, ((0, 1921 - len(copy)), (0, 2320 - copy.shape[1]), (0, 0)))
+        padded = np.pad(copy, ((0, 4097 - len(copy)), (0, 4496 - copy.shape[1]), (0, 0)))
         (result,) = model(write_raster(tmp_path / f"{number}.tif", padded), bands=[1, 2, 3], conf=0.01)
         results.append(score([match_scene(truth, result.annotation())], names).mean("AP50"))
-    assert results[0] > 0.5
+    assert results[0] > 0.7
     assert results[1:] == pytest.approx([results[0]] * 2, abs=0.03)
