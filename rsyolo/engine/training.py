@@ -19,6 +19,7 @@ from rsyolo.engine.two_stage import TwoStageTrainer
 from rsyolo.errors import UserError
 from rsyolo.files import read_yaml
 from rsyolo.nn import Network, build_network
+from rsyolo.nn.stock_heads import STOCK_GAINS
 
 _TRAINERS: dict[str, type[Trainer]] = {"one-stage": Trainer, "two-stage": TwoStageTrainer}
 _RIVALS = {"warmup_steps": ("warmup_epochs",), "cos_lr": ("lr_steps",), "lrf": ("lr_steps",)}
@@ -58,7 +59,7 @@ def new_run(opened: Network, trained: Card | None, given: dict[str, Any], callba
     choose_device(options.device)
     course = Course.read(options, opened.oriented)
 
-    gains = {name: gain for name in ("box", "cls", "dfl", "angle") if (gain := getattr(options, name)) is not None}
+    gains = {name: gain for name in STOCK_GAINS if (gain := getattr(options, name)) is not None}
     torch.manual_seed(options.seed)
     channels = course.radiometry.channels
     network = build_network(spec.with_gains(gains).model_copy(update={"nc": len(course.names), "channels": channels}))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from rsyolo.assign import AnchorGrid, MaxIoU, Targets
+from rsyolo.assign import IGNORED, AnchorGrid, MaxIoU, Targets
 from rsyolo.assign.centres import centre_cells
 from rsyolo.boxes import decode
 from rsyolo.nn.blocks import output_layer, per_anchor
@@ -81,6 +81,6 @@ class GuidedRPN(RPN):
         shaped = output.shaped.flatten(0, 1)[around.anchors]
         shape = self.shape_loss(shaped, objects.boxes[around.objects], grid.boxes[around.anchors % len(grid.boxes)])
         return {
-            "rpn_location": (location * (labels >= -1)).sum() / max(len(centres.anchors), 1),
+            "rpn_location": (location * (labels != IGNORED)).sum() / max(len(centres.anchors), 1),
             "rpn_shape": shape.sum() / max(len(shape), 1),
         } | super()._losses(output, hulls)

@@ -24,6 +24,9 @@ class _RoIHead(Stage):
     """Pools each RoI, and gives one box for all classes and, if it classifies, a logit for each class and none."""
 
     deviations: Tensor
+    assigner: MaxIoU
+    samples: int
+    losses: Losses
 
     def __init__(
         self,
@@ -59,16 +62,14 @@ class _RoIHead(Stage):
         offsets = output[..., :count] * self.deviations
         return decode(offsets if count == 5 else from_phases(offsets), rois), output[..., count:]
 
-    def _teach(
-        self, inputs: list[Any], targets: Targets, matched: Targets, assigner: MaxIoU, samples: int, losses: Losses
-    ) -> tuple[RoIs, dict[str, Tensor]]:
+    def _teach(self, inputs: list[Any], targets: Targets, matched: Targets) -> tuple[RoIs, dict[str, Tensor]]:
         """The boxes that a sample of the RoIs become, and their losses. RoIs are compared with `matched`."""
         *maps, rois = inputs
         # The objects themselves join in, so that there are positives before the stage before has learnt anything.
         own, present = matched.objects().padded(len(rois.boxes))
         boxes, filled = torch.cat([rois.boxes, own], 1), torch.cat([rois.filled, present], 1)
-        labels = assigner.label(boxes, filled, matched)
-        chosen = sample(labels, samples, _POSITIVE_SHARE)
+        labels = self.assigner.label(boxes, filled, matched)
+        chosen = sample(labels, self.samples, _POSITIVE_SHARE)
         boxes, labels = boxes.take_along_dim(chosen.slots[..., None], 1), labels.gather(1, chosen.slots)
         predicted, logits = self._predict(maps, boxes)
 
@@ -76,7 +77,7 @@ class _RoIHead(Stage):
         positive &= chosen.filled
         classes = torch.full_like(labels, self.classes).masked_scatter_(positive, objects.classes[labels[positive]])
         values = {}
-        for name, loss in losses.items():
+        for name, loss in self.losses.items():
             if name.endswith("cls"):
                 wanted = nn.functional.one_hot(classes[chosen.filled], self.classes + 1).float()
                 values[name] = loss(logits[chosen.filled], wanted).sum() / count
@@ -127,7 +128,7 @@ class RoILearner(_RoIHead):
         return RoIs(boxes, rois.filled if self.nms is None else box_nms(boxes, rois.filled, self.nms))
 
     def learn(self, inputs: list[Any], targets: Targets) -> tuple[RoIs, Lesson]:
-        rois, losses = self._teach(inputs, targets, targets.as_hulls(), self.assigner, self.samples, self.losses)
+        rois, losses = self._teach(inputs, targets, targets.as_hulls())
         return rois, Lesson(losses)
 
 
@@ -162,4 +163,4 @@ class RotatedHead(_RoIHead):
         return candidates(torch.where(filled, boxes, 1), logits.softmax(-1)[..., :-1] * filled)
 
     def learn(self, inputs: list[Any], targets: Targets) -> tuple[None, Lesson]:
-        return None, Lesson(self._teach(inputs, targets, targets, self.assigner, self.samples, self.losses)[1])
+        return None, Lesson(self._teach(inputs, targets, targets)[1])

@@ -49,14 +49,11 @@ class Search:
     def scales(self, image: Image) -> list[float]:
         """The network's pixels per pixel of `image`, for each zoom."""
         place = image.georeference
-        if self.gsd and not place:
+        if not self.gsd:
+            scale = self.framing.scale(image.shape, place.gsd if place else None)
+        elif not place:
             raise UserError(f"{image.path} has no georeferencing, so gsd= cannot apply. Use zooms= to resize it.")
-        scale = (
-            place.gsd / self.gsd
-            if place and self.gsd
-            else self.framing.scale(image.shape, place.gsd if place else None)
-        )
-        if place and self.gsd and scale > _LARGEST_SCALE:
+        elif (scale := place.gsd / self.gsd) > _LARGEST_SCALE:
             raise UserError(
                 f"{image.path}: gsd={self.gsd} would enlarge its {place.gsd:.3g} m pixels {scale:.0f} times."
             )

@@ -86,7 +86,8 @@ def _yielding(pieces: Detections, others: Detections, larger_only: bool = False)
 
 def _around(pieces: Detections) -> Tensor:
     """The (5,) box of the object that `pieces` are parts of."""
-    whole = enclosing_box(to_corners(pieces.boxes).flatten(0, 1))
+    corners = to_corners(pieces.boxes)
+    whole = enclosing_box(corners.flatten(0, 1))
     x, y, length, width, angle = canonical(pieces.boxes).unbind(1)
     weights = pieces.scores * length
     best = weights.argmax()
@@ -94,17 +95,17 @@ def _around(pieces: Detections) -> Tensor:
         return whole
     # Along a thin object, the pieces' small errors would add up to a box several times too wide. So a line is
     # fitted through those that have their full width.
-    ends = torch.stack([x, y]) + torch.stack([angle.cos(), angle.sin()]) * length / 2 * x.new_tensor([[[-1]], [[1]]])
     weights = weights * ((width >= 0.8 * width[best]) & (length >= 2 * width))
+    if whole[3] < 1.25 * width[weights > 0].max():  # the pieces agree, and some may be cut lengthwise
+        return whole
+    ends = torch.stack([x, y]) + torch.stack([angle.cos(), angle.sin()]) * length / 2 * x.new_tensor([[[-1]], [[1]]])
     points, masses = ends.transpose(0, 1).flatten(1), weights.repeat(2)
     centre = points @ masses / masses.sum()
     spread = points.cov(correction=0, aweights=masses)
     turn = torch.atan2(2 * spread[0, 1], spread[0, 0] - spread[1, 1]) / 2
     direction = torch.stack([turn.cos(), turn.sin()])
-    start, end = ((to_corners(pieces.boxes) - centre) @ direction).aminmax()
+    start, end = ((corners - centre) @ direction).aminmax()
     thickness = width @ weights / weights.sum()
-    if whole[3] < 1.25 * width[weights > 0].max():  # the pieces agree, and some may be cut lengthwise
-        return whole
     return torch.cat([centre + direction * (start + end) / 2, torch.stack([end - start, thickness, turn])])
 
 
