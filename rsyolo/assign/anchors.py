@@ -1,7 +1,7 @@
 """Anchors on a feature pyramid, and the few of them that lie near an object."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -26,11 +26,13 @@ class AnchorGrid:
         sizes: The rows and columns of each level.
         strides: The pixels between the cells of each level.
         shapes: (A, 3) width and height in strides, and angle, or (levels, A, 3) if the levels differ.
+        predicted: From anchors, numbered through the batch, to the (N, 5) boxes that the head now makes of them.
     """
 
     sizes: list[tuple[int, int]]
     strides: list[int]
     shapes: Tensor
+    predicted: Callable[[Tensor], Tensor] | None = None
 
     @classmethod
     def over(cls, maps: list[Tensor], strides: list[int], shapes: Tensor) -> "AnchorGrid":

@@ -28,6 +28,10 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, int | float) else value
 
 
+def _lower(value: Any) -> str:
+    return str(value).lower()
+
+
 def _square(value: Any) -> Any:
     if isinstance(value, list | tuple) and len(set(value)) != 1:
         raise ValueError("give one number, the side of a square")
@@ -168,9 +172,7 @@ class TrainOptions(DataOptions, Augmentation):
     freeze: NonNegativeInt | list[NonNegativeInt] | None = None
     freeze_stages: Annotated[int, Field(ge=0, le=4)] = 1
     freeze_norm: bool = False
-    optimizer: Annotated[Literal["auto", "sgd", "adam", "adamw"], BeforeValidator(lambda name: str(name).lower())] = (
-        "auto"
-    )
+    optimizer: Annotated[Literal["auto", "sgd", "adam", "adamw", "muon"], BeforeValidator(_lower)] = "auto"
     lr0: PositiveFloat | None = None
     backbone_lr: NonNegativeFloat | None = None
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9

@@ -1,15 +1,18 @@
 """The optimiser, and its rate at each step."""
 
 import math
+from collections import defaultdict
 
 import torch
 from torch import nn
 
+from rsyolo.engine.muon import Muon, mixes_channels
 from rsyolo.engine.options import TrainOptions
 from rsyolo.nn import Network
+from rsyolo.nn.blocks import OutputLayer
 
 # Rate and weight decay, where none is given.
-_USUAL = {"sgd": (0.01, 5e-4), "adam": (1e-3, 0.0), "adamw": (1e-3, 0.05)}
+_USUAL = {"sgd": (0.01, 5e-4), "adam": (1e-3, 0.0), "adamw": (1e-3, 0.05), "muon": (4e-3, 0.05)}
 # With no warm-up given, it ends after this many steps or this share of the run, whichever comes first.
 _WARMUP_STEPS, _WARMUP_SHARE = 500, 0.06
 
@@ -37,13 +40,19 @@ def build_optimizer(network: Network, options: TrainOptions) -> torch.optim.Opti
     decay = _USUAL[name][1] if options.weight_decay is None else options.weight_decay
     rows = len(network.spec.backbone)
     backbone_rate = rate * (1 if options.backbone_lr is None else options.backbone_lr)
+    outputs = {layer.weight for layer in network.modules() if isinstance(layer, OutputLayer)}
     groups = []
     for layers, lr in ((network.model[rows:], rate), (network.model[:rows], backbone_rate)):
-        weights: list[nn.Parameter] = [weight for weight in layers.parameters() if weight.requires_grad]
-        for decayed in (True, False):
-            if chosen := [weight for weight in weights if (weight.ndim > 1 or options.decay_all) == decayed]:
-                groups.append({"params": chosen, "lr": lr, "initial_lr": lr, "weight_decay": decay * decayed})
+        kinds: dict[tuple[bool, bool], list[nn.Parameter]] = defaultdict(list)
+        for weight in (weight for weight in layers.parameters() if weight.requires_grad):
+            orthogonal = name == "muon" and mixes_channels(weight) and weight not in outputs
+            kinds[weight.ndim > 1 or options.decay_all, orthogonal].append(weight)
+        for (decayed, orthogonal), weights in sorted(kinds.items(), reverse=True):
+            own = {"lr": lr, "initial_lr": lr, "weight_decay": decay * decayed, "orthogonal": orthogonal}
+            groups.append({"params": weights, **own})
     if name == "sgd":
         return torch.optim.SGD(groups, momentum=options.momentum)
+    if name == "muon":  # not fused, or a GradScaler would leave the scaling to it
+        return Muon(groups, betas=(options.momentum, 0.999), foreach=True)
     kind = torch.optim.AdamW if name == "adamw" else torch.optim.Adam
     return kind(groups, betas=(options.momentum, 0.999), fused=True)

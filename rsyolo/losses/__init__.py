@@ -7,7 +7,7 @@ where the reference is the anchor or RoI that the prediction started from.
 from rsyolo.losses.classes import BCE, QFL, CrossEntropy, Focal
 from rsyolo.losses.gaussian import GWD, KLD, KFIoU, SquareAngle
 from rsyolo.losses.offsets import BoundedIoU, SmoothL1
-from rsyolo.losses.overlap import CIoU, GIoU
+from rsyolo.losses.overlap import CIoU, GIoU, IoU
 
 __all__ = [
     "BCE",
@@ -19,6 +19,7 @@ __all__ = [
     "CrossEntropy",
     "Focal",
     "GIoU",
+    "IoU",
     "KFIoU",
     "SmoothL1",
     "SquareAngle",

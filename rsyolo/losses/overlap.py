@@ -1,11 +1,19 @@
-"""Losses on the overlap of horizontal boxes."""
+"""Losses on the overlap of boxes."""
 
 from dataclasses import dataclass
 
 from torch import Tensor
 from torchvision.ops import complete_box_iou_loss, generalized_box_iou_loss
 
-from rsyolo.boxes import to_hulls
+from rsyolo.boxes import paired_iou, to_hulls
+
+
+@dataclass(frozen=True)
+class IoU:
+    """1 - the exact IoU of oriented boxes. Boxes that do not touch get no gradient, so pair it with KLD."""
+
+    def __call__(self, predicted: Tensor, target: Tensor, reference: Tensor) -> Tensor:
+        return 1 - paired_iou(target, predicted)
 
 
 @dataclass(frozen=True)

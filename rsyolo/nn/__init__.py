@@ -6,7 +6,7 @@ from rsyolo.nn.builder import build_network
 from rsyolo.nn.deform import DeformConv
 from rsyolo.nn.fmm import FMM, FMMResNet
 from rsyolo.nn.guided import GuidedRPN
-from rsyolo.nn.necks import FIFN, FPN, HRFPN, PAN, ExtraLevels
+from rsyolo.nn.necks import FIFN, FPN, HRFPN, PAN, ExtraLevels, OneWidth
 from rsyolo.nn.network import Network, Stage
 from rsyolo.nn.registry import register
 from rsyolo.nn.retina import RetinaHead
@@ -31,6 +31,7 @@ __all__ = [
     "GuidedRPN",
     "ModelSpec",
     "Network",
+    "OneWidth",
     "PointHead",
     "RetinaHead",
     "RoILearner",

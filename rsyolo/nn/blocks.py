@@ -22,12 +22,13 @@ def per_anchor(maps: list[Tensor], width: int) -> Tensor:
     return torch.cat([level.permute(0, 2, 3, 1).reshape(level.shape[0], -1, width) for level in maps], 1).float()
 
 
-def output_layer(c1: int, c2: int, kernel: int = 3, prior: float = 0.5) -> nn.Conv2d:
+class OutputLayer(nn.Conv2d):
     """A convolution whose outputs all start near the logit of `prior`, which by default is 0."""
-    layer = nn.Conv2d(c1, c2, kernel, padding=kernel // 2)
-    nn.init.normal_(layer.weight, std=0.002)
-    nn.init.constant_(layer.get_parameter("bias"), math.log(prior / (1 - prior)))
-    return layer
+
+    def __init__(self, c1: int, c2: int, kernel: int = 3, prior: float = 0.5) -> None:
+        super().__init__(c1, c2, kernel, padding=kernel // 2)
+        nn.init.normal_(self.weight, std=0.002)
+        nn.init.constant_(self.get_parameter("bias"), math.log(prior / (1 - prior)))
 
 
 def common_width(channels: list[int]) -> int:

@@ -8,7 +8,7 @@ from torch import Tensor
 from rsyolo.assign import IGNORED, AnchorGrid, MaxIoU, Targets
 from rsyolo.assign.centres import centre_cells
 from rsyolo.boxes import decode
-from rsyolo.nn.blocks import output_layer, per_anchor
+from rsyolo.nn.blocks import OutputLayer, per_anchor
 from rsyolo.nn.deform import DeformConv
 from rsyolo.nn.network import Losses, require
 from rsyolo.nn.registry import register
@@ -52,8 +52,8 @@ class GuidedRPN(RPN):
         width = channels[0]
         self.threshold, self.centre, self.ignore = threshold, centre, ignore
         self.location_loss, self.shape_loss = require(losses, "losses", "rpn_location", "rpn_shape")
-        self.location = output_layer(width, 1, 1, prior=0.02)
-        self.shape = output_layer(width, 2, 1)
+        self.location = OutputLayer(width, 1, 1, prior=0.02)
+        self.shape = OutputLayer(width, 2, 1)
         self.adapt = DeformConv(width, width, offset_groups=offset_groups, guide=2)
 
     def _predict(self, maps: list[Tensor]) -> GuidedOutput:

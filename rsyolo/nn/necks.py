@@ -13,6 +13,18 @@ def _projections(channels: list[int], width: int) -> nn.ModuleList:
 
 
 @register
+class OneWidth(nn.Module):
+    """Brings the coarser maps to the finest one's width, so that one head can serve them all."""
+
+    def __init__(self, channels: list[int]) -> None:
+        super().__init__()
+        self.project = nn.ModuleList(conv_norm(c, channels[0], 1) for c in channels[1:])
+
+    def forward(self, maps: list[Tensor]) -> list[Tensor]:
+        return [maps[0], *(project(level) for project, level in zip(self.project, maps[1:], strict=True))]
+
+
+@register
 class FIFN(nn.Module):
     """The Improved RetinaNet's feature interaction fusion network.
 

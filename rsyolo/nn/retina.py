@@ -1,6 +1,7 @@
 """RetinaNet's head, for oriented or horizontal boxes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -8,13 +9,15 @@ from torch.nn.functional import pad
 
 from rsyolo.assign import IGNORED, AnchorGrid, Assigner, Targets
 from rsyolo.assign.anchors import anchor_shapes
-from rsyolo.boxes import decode, from_phases
-from rsyolo.nn.blocks import common_width, output_layer, per_anchor
+from rsyolo.boxes import decode, from_phases, paired_iou
+from rsyolo.nn.blocks import OutputLayer, common_width, per_anchor
 from rsyolo.nn.network import Lesson, Losses, Stage, candidates, require
 from rsyolo.nn.registry import register
 
 # Under the lowest confidence that validation keeps, so that an untrained head does not flood it.
 PRIOR = 0.005
+# An object is taught as one even while its box is still poor.
+_LEAST_QUALITY = 0.3
 _BOX_OUTPUTS = {"none": 4, "offset": 5, "phases": 7}
 
 
@@ -28,7 +31,7 @@ class Subnet(nn.Module):
         super().__init__()
         self.convs = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1, bias=False) for _ in range(depth))
         self.norms = nn.ModuleList(nn.BatchNorm2d(width) for _ in range(levels * depth))
-        self.output = output_layer(width, outputs, prior=prior)
+        self.output = OutputLayer(width, outputs, prior=prior)
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         norms, results = iter(self.norms), []
@@ -49,6 +52,7 @@ class RetinaHead(Stage):
         angle: "offset" is one output, as in the paper. "phases" has no seam (see `from_phases`). With "none", boxes
             are horizontal.
         balance: An object's K anchors each weigh `K ** -balance`, so that large objects do not drown small ones.
+        quality: A positive's score is taught to be its box's IoU, and not 1. It needs a loss such as QFL.
     """
 
     shapes: Tensor
@@ -66,13 +70,14 @@ class RetinaHead(Stage):
         angles: Sequence[float] = (0,),
         angle: str = "offset",
         balance: float = 0,
+        quality: bool = False,
     ) -> None:
         super().__init__()
         require(losses, "losses", "cls", "box")
         if angle not in _BOX_OUTPUTS:
             raise ValueError(f"angle must be one of {', '.join(_BOX_OUTPUTS)}.")
         width, self.outputs, self.oriented = common_width(channels), _BOX_OUTPUTS[angle], angle != "none"
-        self.balance = balance
+        self.balance, self.quality = balance, quality
         self.strides, self.nc, self.assigner, self.losses = strides, nc, assigner, losses
         self.register_buffer("shapes", anchor_shapes(sizes, ratios, angles))
         count = len(self.shapes)
@@ -95,19 +100,25 @@ class RetinaHead(Stage):
         logits, offsets = logits.flatten(0, 1), offsets.flatten(0, 1)
         targets = targets if self.oriented else targets.as_hulls()
         objects = targets.objects()
+
+        def anchors_of(numbers: Tensor) -> Tensor:
+            return grid.boxes[numbers % len(grid.boxes)]
+
+        grid = replace(grid, predicted=lambda numbers: self._boxes(offsets.detach()[numbers], anchors_of(numbers)))
         found = self.assigner(grid, objects).ignoring(grid, targets.regions())
         positives = max(len(found.anchors), 1)
         weights = found.objects.bincount()[found.objects].float() ** -self.balance
         weights = weights / weights.mean()
+        anchors, boxes = anchors_of(found.anchors), objects.boxes[found.objects]
+        predicted = self._boxes(offsets[found.anchors], anchors)
 
         wanted = torch.zeros_like(logits)
-        wanted[found.anchors, objects.classes[found.objects]] = 1
+        wanted[found.anchors, objects.classes[found.objects]] = (
+            paired_iou(boxes, predicted.detach()).clamp_min(_LEAST_QUALITY) if self.quality else 1
+        )
         counted = (found.labels(logits[:, 0]) != IGNORED).float().index_put_((found.anchors,), weights)
         losses = {"cls": (self.losses["cls"](logits, wanted) * counted).sum() / positives}
-
-        anchors = grid.boxes[found.anchors % len(grid.boxes)]
-        predicted = self._boxes(offsets[found.anchors], anchors)
         for name, loss in self.losses.items():
             if name != "cls":
-                losses[name] = (loss(predicted, objects.boxes[found.objects], anchors) * weights).sum() / positives
+                losses[name] = (loss(predicted, boxes, anchors) * weights).sum() / positives
         return None, Lesson(losses)

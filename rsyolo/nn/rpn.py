@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 from rsyolo.assign import AnchorGrid, MaxIoU, Targets, sample
 from rsyolo.assign.anchors import anchor_shapes
 from rsyolo.boxes import decode, from_hulls, to_hulls
-from rsyolo.nn.blocks import common_width, output_layer, per_anchor
+from rsyolo.nn.blocks import OutputLayer, common_width, per_anchor
 from rsyolo.nn.network import Lesson, Losses, Stage, require
 from rsyolo.nn.registry import register
 from rsyolo.nn.suppress import hull_nms
@@ -70,7 +70,7 @@ class RPN(Stage):
         self.class_loss, self.box_loss = require(losses, "losses", "rpn_cls", "rpn_box")
         self.register_buffer("shapes", anchor_shapes(sizes, ratios))
         self.hidden: nn.Module = nn.Conv2d(width, width, 3, padding=1)
-        self.output = output_layer(width, len(self.shapes) * 5, 1)
+        self.output = OutputLayer(width, len(self.shapes) * 5, 1)
 
     def capacity(self, height: int, width: int) -> int:
         """The most proposals for an input of this size."""
