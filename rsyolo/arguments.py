@@ -4,7 +4,7 @@ import ast
 import re
 from typing import Any
 
-_TEXT_KEYS = frozenset({"name", "project", "model", "data", "source", "cfg", "out", "detections"})
+_TEXT_KEYS = frozenset({"name", "project", "model", "data", "source", "cfg", "out", "detections", "plugins"})
 _WORDS = {"true": True, "false": False, "none": None}
 
 

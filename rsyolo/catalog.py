@@ -13,6 +13,9 @@ CFG = _PACKAGE / "cfg" if (_PACKAGE / "cfg").is_dir() else _PACKAGE.parent / "cf
 YAML_SUFFIXES = (".yaml", ".yml")
 # The first key of a checkpoint and the last metadata key of an ONNX file. Its value is the format version.
 MARKER = "rsyolo_format"
+_LONGEST_METADATA = 1 << 26  # bytes
+# How the name of each kind of export ends.
+EXPORTS = {"onnx": ".onnx", "torchscript": ".torchscript", "openvino": "_openvino_model", "engine": ".engine"}
 
 
 def _find(name: Path, kind: str) -> Path | None:
@@ -45,6 +48,10 @@ def find_model(name: str | Path) -> tuple[Path, str | None]:
     raise _not_found(name, "models")
 
 
+def export_format(path: Path) -> str | None:
+    return next((name for name, ending in EXPORTS.items() if path.name.lower().endswith(ending)), None)
+
+
 def is_ours(model: object) -> bool:
     """Whether `model` names a YAML with the key `rsyolo`, our checkpoint, or a file that we exported."""
     if not isinstance(model, str | os.PathLike):
@@ -54,7 +61,8 @@ def is_ours(model: object) -> bool:
         suffix = path.suffix.lower()
         if suffix in YAML_SUFFIXES:
             key = rb"^(\xef\xbb\xbf)?[\"']?rsyolo[\"']?\s*:"
-            return bool(re.search(key, find_model(path)[0].read_bytes(), re.MULTILINE))
+            with find_model(path)[0].open("rb") as file:
+                return bool(re.search(key, file.read(_LONGEST_METADATA), re.MULTILINE))
         if suffix == ".pt":
             with zipfile.ZipFile(path) as archive:
                 pickles = [name for name in archive.namelist() if name.endswith("/data.pkl")]
@@ -63,6 +71,15 @@ def is_ours(model: object) -> bool:
             with path.open("rb") as file:
                 file.seek(max(0, path.stat().st_size - 65536))
                 return MARKER.encode() in file.read()
+        if suffix == ".torchscript":
+            with zipfile.ZipFile(path) as archive:
+                configs = [name for name in archive.namelist() if name.endswith("/extra/config.txt")]
+                return bool(configs) and MARKER.encode() in archive.open(configs[0]).read(_LONGEST_METADATA)
+        if suffix == ".engine":
+            with path.open("rb") as file:
+                return MARKER.encode() in file.read(min(int.from_bytes(file.read(4), "little"), _LONGEST_METADATA))
+        if export_format(path) == "openvino":
+            return MARKER.encode() in (path / "metadata.yaml").read_bytes()
     except (OSError, RuntimeError, ValueError, UserError, zipfile.BadZipFile):
         pass  # What cannot be read is not shown to be ours, so stock reports it in its own words.
     return False

@@ -1,6 +1,5 @@
 """The `rsyolo` command, which `yolo` also runs for our models."""
 
-import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from rsyolo import __version__
 from rsyolo.arguments import parse_arguments
 from rsyolo.catalog import CFG, is_ours, newest_weights
 from rsyolo.errors import UserError, suggestion
+from rsyolo.stock_import import import_ultralytics
 
 HELP = """\
 rsyolo finds oriented objects in satellite, aerial and drone imagery.
@@ -18,13 +18,15 @@ rsyolo finds oriented objects in satellite, aerial and drone imagery.
   rsyolo train      model=rs-retina-obb-n.yaml data=dota.yaml [epochs=100] [cfg=RECIPE.yaml]
   rsyolo val        [model=best.pt] [data=dota.yaml] [split=test] [save_as=dota]
   rsyolo predict    [model=best.pt] source=harbour.tif [save_as=geojson,gpkg,csv,dota,coco,yolo]
-  rsyolo export     [model=best.pt] format=onnx [dynamic=True]
+  rsyolo track      [model=best.pt] source=drone.mp4 [save_as=csv]
+  rsyolo export     [model=best.pt] format=onnx|torchscript|openvino|engine [dynamic=True] [nms=True]
   rsyolo check      data=my.yaml
   rsyolo convert    data=my.yaml to=dota|yolo|coco|geojson out=DIR [tile=1024 overlap=200]
   rsyolo score      data=dota.yaml detections=DIR
 
 Options are key=value, as in Ultralytics. For our models, `yolo MODE ...` is the same command.
-With no model=, val, predict and export take the newest run's best.pt.\
+With no model=, val, predict, track and export take the newest run's best.pt.
+plugins=my.py registers your own modules.\
 """
 _MODEL_MODES = ("train", "val", "predict", "export", "track", "benchmark")
 _MODES = (*_MODEL_MODES, "demo", "models", "check", "convert", "score")
@@ -52,9 +54,11 @@ def _run_model(mode: str, options: dict[str, Any]) -> None:
         name = options["resume"]
     if not name and mode == "train":
         raise UserError("Training needs a model, such as model=rs-retina-obb-n.yaml. `rsyolo models` lists them.")
-    model = YOLO(name or _newest_model(options.get("project")))
-    if mode == "predict":
-        for _ in model.predict(**{"save": True} | options | {"stream": True}):
+    if isinstance(name, list):
+        raise UserError("model= takes one model.")
+    model = YOLO(name or _newest_model(options.get("project")), plugins=options.pop("plugins", None))
+    if mode in ("predict", "track"):
+        for _ in getattr(model, mode)(**{"save": True} | options | {"stream": True}):
             pass
         if model.predictor and (failures := model.predictor.failures):
             raise UserError(
@@ -87,12 +91,11 @@ def run(arguments: list[str]) -> None:
     mode = options.pop("mode", None) or next((word for word in words if word in _MODES), None)
     if mode not in _MODES:
         hint = suggestion(str(mode or next(iter(words), "")), _MODES)
-        raise UserError(f"Name a mode: train, val, predict, export, check, convert, score, demo or models.{hint}")
+        raise UserError(f"Name a mode: {', '.join(mode for mode in _MODES if mode != 'benchmark')}.{hint}")
     for word in words:
         if word != mode:
             options |= {"task": word} if word in _TASKS else {word: True}
-    # Otherwise importing Ultralytics looks up public DNS names to learn whether it is online.
-    os.environ.setdefault("YOLO_OFFLINE", "true")
+    import_ultralytics()
     if mode == "demo":
         from rsyolo.demo import run_demo
 

@@ -61,12 +61,14 @@ def draw(
     scores: bool = True,
     line_width: int | None = None,
     legend: bool = False,
+    ids: Sequence[int] | None = None,
 ) -> np.ndarray:
     """RGB of the image, shrunk if it is very large, with outlines and a count of each class.
 
     Args:
         labels: Whether to write the class at each box. By default, only if there are few.
         legend: Count the classes even if it is written at each box.
+        ids: Each object's track, which is written at its box, alone if there are many.
     """
     scale = overview_scale(image)
     canvas = as_rgb(image.read(scale=scale)).copy()
@@ -76,11 +78,13 @@ def draw(
     present, counts = np.unique(objects.classes, return_counts=True)
     for index in present.tolist():
         _outline(canvas, corners[objects.classes == index], colour(index), thickness)
-    if len(objects) <= _MOST_LABELS if labels is None else labels:
-        for outline, index, score in zip(corners[::-1], objects.classes[::-1], objects.scores[::-1], strict=True):
-            if index != REGION:
-                x, y = outline[outline[:, 1].argmin()]
-                _tag(canvas, names[index] + (f" {score:.2f}" if scores else ""), x, y - 40 * size, colour(index), size)
+    named = len(objects) <= _MOST_LABELS if labels is None else labels
+    for row in reversed(range(len(objects) if named or (ids and labels is None) else 0)):
+        if (index := objects.classes[row]) != REGION:
+            x, y = corners[row, corners[row, :, 1].argmin()]
+            words = [f"#{ids[row]}"] if ids else []
+            words += [names[index], *[f"{objects.scores[row]:.2f}"] * scores] * named
+            _tag(canvas, " ".join(words), x, y - 40 * size, colour(index), size)
     if legend or (labels is None and len(objects) > _MOST_LABELS):
         top = 0
         for index, count in zip(present.tolist(), counts, strict=True):

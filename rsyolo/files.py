@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from os import fsync
 from pathlib import Path
+from stat import S_ISDIR, S_ISREG
 from typing import Any, TypeVar
 from xml.etree import ElementTree
 
@@ -17,6 +18,9 @@ from pydantic import BaseModel, ValidationError
 from rsyolo.errors import UserError, suggestion
 
 Schema = TypeVar("Schema", bound=BaseModel)
+# In bytes. A COCO or GeoJSON file holds a whole dataset, and a YAML only describes one.
+MOST_JSON, MOST_TEXT, MOST_YAML = 2 << 30, 256 << 20, 4 << 20
+DEEPEST_YAML, MOST_YAML_VALUES = 32, 1_000_000
 
 
 @contextmanager
@@ -27,31 +31,61 @@ def _reading(path: Path) -> Iterator[None]:
         raise UserError(f"{path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise UserError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
-    except (ValueError, LookupError, yaml.YAMLError, ElementTree.ParseError, RecursionError) as error:
+    except (ValueError, LookupError, AttributeError, yaml.YAMLError, ElementTree.ParseError, RecursionError) as error:
         raise UserError(f"{path}: cannot be parsed: {' '.join(str(error).split())}") from None
+
+
+def read_bytes(path: Path, most: int = MOST_TEXT) -> bytes:
+    with _reading(path):
+        if (about := path.stat()).st_size > most:
+            raise UserError(f"{path}: it has {about.st_size >> 20:,} MB, and the limit is {most >> 20:,}. Split it.")
+        if not (S_ISREG(about.st_mode) or S_ISDIR(about.st_mode)):  # a device or a pipe may never end
+            raise UserError(f"{path}: this is not an ordinary file.")
+        return path.read_bytes()
 
 
 def read_text(path: Path) -> str:
     with _reading(path):
-        return path.read_bytes().decode("utf-8-sig")
+        return read_bytes(path).decode("utf-8-sig")
 
 
 def read_json(path: Path) -> Any:
     with _reading(path):
-        return json.loads(path.read_bytes())
+        return json.loads(read_bytes(path, MOST_JSON))
 
 
 def read_xml(path: Path) -> ElementTree.Element:
     """The root element. This parser fetches no external entity, and limits the growth of internal ones."""
     with _reading(path):
-        return ElementTree.fromstring(path.read_bytes().lstrip())
+        return ElementTree.fromstring(read_bytes(path).lstrip())
+
+
+def _check_extent(content: Any, path: Path) -> None:
+    """With aliases, a few lines of YAML can stand for billions of values, or for a list that holds itself."""
+    level, count = [content], 0
+    for _ in range(DEEPEST_YAML + 1):
+        groups = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]
+        if (count := count + sum(map(len, groups))) > MOST_YAML_VALUES:
+            raise UserError(f"{path}: it stands for more than {MOST_YAML_VALUES:,} values.")
+        if not (level := [item for group in groups for item in group]):
+            return
+    raise UserError(f"{path}: it is nested more than {DEEPEST_YAML} deep.")
+
+
+class _Loader(yaml.SafeLoader):
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """Merges (`<<`) copy their entries, so they must be stopped while the file is still being read."""
+        super().flatten_mapping(node)
+        if len(node.value) > MOST_YAML_VALUES // 10:
+            raise ValueError(f"a mapping has more than {MOST_YAML_VALUES // 10:,} entries")
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     with _reading(path):
-        content = yaml.safe_load(path.read_bytes())
+        content = yaml.load(read_bytes(path, MOST_YAML), _Loader)
     if not isinstance(content, dict):
         raise UserError(f"{path}: expected lines of `key: value`.")
+    _check_extent(content, path)
     return content
 
 
@@ -82,7 +116,15 @@ def replacing(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as written:
             fsync(written.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove_partials(folder: Path) -> None:
+    """What `replacing` left in a folder when its process was killed."""
+    for partial in folder.glob(f".{'[0-9a-f]' * 12}.partial*"):
         partial.unlink(missing_ok=True)
 
 

@@ -33,7 +33,7 @@ def _takes_command(arguments: list[str]) -> bool:
             return False
     if model := options.get("model") or options.get("resume"):
         return is_ours(model)
-    if {"val", "predict", "export"} & {*words, str(options.get("mode"))}:
+    if {"val", "predict", "track", "export"} & {*words, str(options.get("mode"))}:
         return is_ours(newest_weights(Path(SETTINGS["runs_dir"])))
     return False
 

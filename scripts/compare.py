@@ -53,7 +53,9 @@ def without_val(data: str, out: Path) -> str:
 
     dataset = Dataset(data)
     content = {key: value for key, value in read_yaml(dataset.file).items() if key not in ("val", "test")}
-    write_text(copy := out / f"{dataset.file.stem}-train.yaml", yaml.safe_dump(content | {"path": str(dataset.layout.root)}))
+    write_text(
+        copy := out / f"{dataset.file.stem}-train.yaml", yaml.safe_dump(content | {"path": str(dataset.layout.root)})
+    )
     return str(copy)
 
 
@@ -126,7 +128,9 @@ def table(rows: list[dict[str, Any]]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def compare(names: list[str], data: str, out: str, ablations: bool = False, holdout: bool = False, **options: Any) -> str:
+def compare(
+    names: list[str], data: str, out: str, ablations: bool = False, holdout: bool = False, **options: Any
+) -> str:
     """Do the runs that `out` does not hold yet, and give the table of all that it holds."""
     folder = Path(out).absolute()
     data = without_val(data, folder) if holdout else str(find_config(data, "datasets").absolute())
@@ -140,7 +144,9 @@ def compare(names: list[str], data: str, out: str, ablations: bool = False, hold
         if not (run / "row.json").exists():
             # A process of its own, since stock changes threads and PyTorch's settings for whatever runs after it.
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                write_text(run / "row.json", json.dumps(pool.submit(_train_and_score, model, data, run, options).result()))
+                write_text(
+                    run / "row.json", json.dumps(pool.submit(_train_and_score, model, data, run, options).result())
+                )
         write_text(folder / "table.md", table([read_json(row) for row in folder.glob("*/row.json")]))
     return read_text(folder / "table.md")
 

@@ -43,3 +43,15 @@ def greedy_nms(boxes, scores, threshold, classes=None):
         if all(polygon_iou(shapes[i], shapes[j]) <= threshold for j in rivals):
             kept.append(i)
     return kept
+
+
+def same_detections(a, b, pixels=0.01):
+    """The share of two results' detections that have a twin of the same class, with its extent within `pixels`."""
+    own = [result.obb if result.obb is not None else result.boxes for result in (a, b)]
+    if not len(a) or not len(b):
+        return float(len(a) == len(b))
+    ours, theirs = (
+        torch.cat([found.xyxy, found.data[:, 2:4].sort().values, found.conf[:, None] * 10, found.cls[:, None] * 1e3], 1)
+        for found in own
+    )
+    return (torch.cdist(ours, theirs, p=torch.inf) < pixels).any(1).sum().item() / max(len(a), len(b))

@@ -1,10 +1,7 @@
 """The `yolo` and `rsyolo` programs, as a user runs them."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,12 +10,8 @@ from rsyolo import cli
 from rsyolo.arguments import parse_arguments
 from rsyolo.demo import run as demo
 from rsyolo.errors import UserError
-
-
-def run(program, *arguments, cwd, **environment):
-    command = [shutil.which(program, path=Path(sys.executable).parent), *map(str, arguments)]
-    inherited = {key: value for key, value in os.environ.items() if key != "PYTEST_CURRENT_TEST"}
-    return subprocess.run(command, cwd=cwd, env=inherited | environment, capture_output=True, encoding="utf-8")
+from rsyolo.stock_import import NEWEST, OLDEST
+from tests.programs import run
 
 
 def test_the_whole_job_through_yolo_with_no_model_named_after_training(bars, tiny_model, tmp_path):
@@ -109,3 +102,18 @@ def test_the_demo_runs_every_step(tmp_path, monkeypatch):
     assert (tmp_path / "demo/predict/coast.jpg").exists()
     assert json.loads((tmp_path / "demo/predict/coast.geojson").read_text())["type"] == "FeatureCollection"
     assert json.loads((tmp_path / "demo/train/metrics.json").read_text())["objects"] > 5
+
+
+OTHER_VERSION = """
+import ultralytics
+ultralytics.__version__ = "9.0.1"
+print(type(ultralytics.YOLO("yolo11n-obb.yaml").model).__name__)
+ultralytics.cfg.entrypoint("yolo train model=rs-yolo-obb-n.yaml data=dota.yaml")
+"""
+
+
+def test_an_untested_ultralytics_leaves_stock_alone_and_gives_ours_a_clear_message(tmp_path):
+    done = run("python", "-c", OTHER_VERSION, cwd=tmp_path)
+    assert done.stdout == "OBBModel\n"
+    assert done.stderr.startswith(f"error: This rsyolo is tested with Ultralytics {OLDEST} to {NEWEST}, and 9.0.1 is")
+    assert f'"ultralytics>={OLDEST},<={NEWEST}"' in (Path(__file__).parent.parent / "pyproject.toml").read_text()

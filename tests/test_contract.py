@@ -8,7 +8,8 @@ import torch
 from rsyolo import YOLO
 from rsyolo.assign import Targets
 from rsyolo.catalog import CFG
-from rsyolo.engine.runtime import OnnxRuntime, TorchRuntime
+from rsyolo.engine.exported import OnnxRuntime
+from rsyolo.engine.runtime import TorchRuntime
 from tests.oracles import box
 
 MODELS = [f"{path.stem}-n.yaml" for path in sorted((CFG / "models").glob("*.yaml"))]

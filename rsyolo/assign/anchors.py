@@ -43,7 +43,10 @@ class AnchorGrid:
         """(anchors, 5) for one image."""
         levels = []
         for level, ((rows, columns), stride) in enumerate(zip(self.sizes, self.strides, strict=True)):
-            y, x = ((torch.arange(n, device=self.shapes.device) + 0.5) * stride for n in (rows, columns))
+            y, x = (
+                (torch.arange(n, dtype=torch.float32, device=self.shapes.device) + 0.5) * stride
+                for n in (rows, columns)
+            )
             w, h, angle = (self.shapes[level] if self.shapes.ndim == 3 else self.shapes).unbind(1)
             parts = torch.broadcast_tensors(x[None, :, None], y[:, None, None], w * stride, h * stride, angle)
             levels.append(torch.stack(parts, -1).reshape(-1, 5))

@@ -44,7 +44,7 @@ def _intersection(a: Tensor, b: Tensor) -> Tensor:
 
 def paired_intersection(a: Tensor, b: Tensor) -> Tensor:
     """The (N,) area that each of the (N, 5) boxes `a` shares with the box in the same row of `b`."""
-    if not a.is_cpu or len(a) <= _CPU_CHUNK:
+    if not a.is_cpu or torch.compiler.is_exporting() or len(a) <= _CPU_CHUNK:
         return _intersection(a, b)
     return torch.cat([_intersection(*pair) for pair in zip(a.split(_CPU_CHUNK), b.split(_CPU_CHUNK), strict=True)])
 

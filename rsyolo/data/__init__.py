@@ -1,5 +1,9 @@
 """Reading, checking and converting a dataset where it lies, and making its batches."""
 
+from rsyolo.stock_import import import_ultralytics
+
+import_ultralytics()
+
 from rsyolo.data.augment import Augmentation
 from rsyolo.data.dataset import Dataset
 from rsyolo.data.loader import Batch, Batches

@@ -36,10 +36,16 @@ class _Collated(torch.utils.data.Dataset):
 
 
 class Batches:
-    """Every view once an epoch, in an order that the seed and the epoch decide. The last batch is filled up."""
+    """Every view once an epoch, in an order that the seed and the epoch decide. The last batch is filled up.
 
-    def __init__(self, samples: Samples, size: int, seed: int = 0, workers: int = 0) -> None:
-        self.samples, self.size, self.seed = samples, size, seed
+    Args:
+        part: `i, n` gives only the `i`th of `n` equal parts of each batch.
+    """
+
+    def __init__(
+        self, samples: Samples, size: int, seed: int = 0, workers: int = 0, part: tuple[int, int] = (0, 1)
+    ) -> None:
+        self.samples, self.size, self.seed, self.part = samples, size, seed, part
         self._draws: list[list[Draw]] = []
         self._loader = DataLoader(
             _Collated(samples),
@@ -58,7 +64,8 @@ class Batches:
             np.random.default_rng((self.seed, number)).permutation(len(self.samples)), len(self) * self.size
         )
         draws = [Draw(int(view), (self.seed, number, slot + 1), mosaic) for slot, view in enumerate(order)]
-        self._draws[:] = [draws[start : start + self.size] for start in range(0, len(draws), self.size)]
+        index, parts = self.part
+        self._draws[:] = [draws[start + index : start + self.size : parts] for start in range(0, len(draws), self.size)]
         for batch in self._loader:
             if isinstance(batch, UserError):
                 raise batch

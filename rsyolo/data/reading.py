@@ -15,6 +15,7 @@ from rsyolo.data.layout import Layout, NameIndex, is_namesakes
 from rsyolo.data.pictures import Picture
 from rsyolo.data.spec import Part
 from rsyolo.errors import Problems, UserError
+from rsyolo.files import read_bytes
 from rsyolo.imagery import list_files, open_image
 from rsyolo.imagery.photo import Photo
 from rsyolo.labels import REGION, ClassNames, Entry, annotation_of
@@ -94,7 +95,7 @@ class PartReader:
                 shape = open_image(path).shape if paths else (0, 0)
                 if not file:
                     self.remarks["pictures with no label file, taken as background"].append(str(path))
-                blank = not file or (suffix != ".txt" and not file.read_bytes().strip(_BLANK))
+                blank = not file or (suffix != ".txt" and not read_bytes(file).strip(_BLANK))
                 yield _Raw(path, shape, reader(file, self.classes, shape) if file and not blank else [], file)
             except UserError as error:
                 self._noted(error)

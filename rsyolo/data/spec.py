@@ -85,7 +85,7 @@ class DatasetSpec(BaseModel):
     test: _Split = None
     unsplit: _Split = None
     names: list[str] | None = None
-    nc: PositiveInt | None = None
+    nc: int | None = Field(None, ge=1, le=100_000)
     ignore: list[str] = []
     rectangles: bool = False
     tile: PositiveInt | None = None
@@ -97,7 +97,7 @@ class DatasetSpec(BaseModel):
     layer: str | None = None
     class_field: str | None = None
     bands: Bands | None = None
-    channels: PositiveInt = 3
+    channels: int = Field(3, ge=1, le=1024)
     stretch: Range | None = None
     albumentations: list[str | dict[str, dict[str, Any] | None]] = []
 

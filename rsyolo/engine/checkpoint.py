@@ -1,5 +1,6 @@
 """Checkpoints as plain data, which load with `torch.load(weights_only=True)`."""
 
+import io
 import pickle
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -15,8 +16,10 @@ from rsyolo.errors import UserError
 from rsyolo.files import replacing, validated
 from rsyolo.imagery import RGB, Framing, Radiometry
 from rsyolo.nn import ModelSpec, Network, build_network
+from rsyolo.nn.registry import is_registered, plugins_in
 
 FORMAT = 1
+_DAMAGED = (OSError, EOFError, RuntimeError, LookupError, TypeError, ValueError, AttributeError, pickle.UnpicklingError)
 
 
 @dataclass(frozen=True)
@@ -70,23 +73,31 @@ class Checkpoint:
             MARKER: FORMAT,  # first, where `is_ours` looks for it
             "rsyolo_version": __version__,
             "model": self.network.spec.model_dump(mode="json"),
+            "plugins": plugins_in(self.network.spec.model_dump()),
             "card": self.card.as_dict(),
             "training": self.training,
             "weights": {key: value.cpu() for key, value in self.network.state_dict().items()},
             "resume": tree_map_only(torch.Tensor, torch.Tensor.cpu, self.resume),
         }
-        with replacing(path) as partial, partial.open("wb") as file:
-            torch.save(content, file)
+        torch.save(content, whole := io.BytesIO())  # on a file, it would hide a full disk behind an error of its own
+        with replacing(path) as partial:
+            partial.write_bytes(whole.getbuffer())
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
         try:
             content = torch.load(path, map_location="cpu", weights_only=True)
             check_format(content[MARKER], path)
+            if missing := {name: file for name, file in content.get("plugins", {}).items() if not is_registered(name)}:
+                files = ",".join(sorted(set(missing.values())))
+                raise UserError(
+                    f"{path} needs {', '.join(missing)} from a plug-in, and rsyolo never runs a file unasked. "
+                    f'If you have that file and trust it, add plugins={files}, or use YOLO(model, plugins="{files}").'
+                )
             network = build_network(validated(ModelSpec, content["model"], path), str(path))
             network.load_state_dict(content["weights"])
             return cls(network.eval(), Card.from_dict(content["card"]), content["training"], content["resume"])
-        except (OSError, EOFError, RuntimeError, KeyError, TypeError, ValueError, pickle.UnpicklingError) as error:
+        except _DAMAGED as error:
             raise UserError(f"{path}: this is not a whole rsyolo checkpoint ({type(error).__name__}).") from error
 
 

@@ -17,6 +17,7 @@ from rsyolo.labels.dota import read_dota_gsd
 from rsyolo.nn import Network
 
 _IMGSZ = 640
+_CACHED_WHOLE = 2 * 10**9  # pixels
 _SURVEYED = 500  # pictures whose ground resolution is looked up
 
 
@@ -85,6 +86,8 @@ class Course:
 
     def samples(self, card: Card, options: TrainOptions) -> Samples:
         large = LARGE if card.framing.resize_up_to else min(LARGE, card.framing.size**2)  # more than one window
+        if sum(math.prod(picture.shape) for picture in self.train.pictures) <= _CACHED_WHOLE:
+            large = 0  # a mosaic would otherwise decode four pictures for each sample
         cache_from = large if options.cache is None else 0 if options.cache else math.inf
         pictures, zooms = self.train.pictures, [zoom / card.framing.zoom for zoom in options.zooms]
         return Samples(pictures, card.framing, options, zooms, cache_from, card.oriented, card.radiometry, self.effects)

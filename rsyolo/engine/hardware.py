@@ -10,6 +10,7 @@ import psutil
 import torch
 
 import rsyolo
+from rsyolo.engine import world
 from rsyolo.errors import UserError
 
 
@@ -21,17 +22,35 @@ def core_count() -> int:
 @cache
 def _use_every_core() -> None:
     """Undo Ultralytics' limit of one thread, unless the user chose a number."""
-    if not rsyolo.USER_SET_THREADS and torch.get_num_threads() == 1:
+    if not rsyolo.USER_SET_THREADS and torch.get_num_threads() == 1 and world.size() == 1:
         torch.set_num_threads(core_count())
 
 
+def listed_devices(device: Any) -> list[Any]:
+    return list(device) if isinstance(device, list | tuple) else str("" if device is None else device).split(",")
+
+
 def choose_device(device: Any) -> torch.device:
-    """The device that stock's `device=` option means. With none, the first GPU if there is one."""
+    """The device that stock's `device=` option means. With none, the first GPU, or under `torchrun` this process's."""
     _use_every_core()
-    parts = device if isinstance(device, list | tuple) else str("" if device is None else device).split(",")
+    parts = listed_devices(device)
+    if world.size() > 1:
+        local, count = (int(os.environ.get(key, n)) for key, n in (("LOCAL_RANK", 0), ("LOCAL_WORLD_SIZE", 1)))
+        if parts in ([""], ["cuda"]) and torch.cuda.is_available():
+            parts = list(range(count))
+        if len(parts) != count and str(parts[0]).lower() not in ("", "cpu"):
+            raise UserError(f"device={device}: this machine runs {count} processes, and each needs its own device.")
+        chosen = _one_device(parts[local % len(parts)])
+        if chosen.type == "cuda":
+            torch.cuda.set_device(chosen)
+        return chosen
     if len(parts) != 1:
-        raise UserError(f"device={device}: rsyolo runs on one device. Name one, such as device=0.")
-    name = str(parts[0]).strip().lower()
+        raise UserError(f"device={device}: only training starts a process for each. Name one, or use torchrun.")
+    return _one_device(parts[0])
+
+
+def _one_device(device: Any) -> torch.device:
+    name = str(device).strip().lower()
     if name == "cpu" or (name in ("", "-1") and not torch.cuda.is_available()):
         return torch.device("cpu")
     if name in ("mps", "mps:0") and torch.backends.mps.is_available():
@@ -43,6 +62,11 @@ def choose_device(device: Any) -> torch.device:
     if not index.isdigit() or int(index) >= count:
         raise UserError(f"device={device} is not available: PyTorch sees {count} CUDA devices. Try device=cpu.")
     return torch.device("cuda", int(index))
+
+
+def half_precision(device: torch.device) -> torch.dtype:
+    """For detection: fp16 on a GPU, bf16 on a CPU that has it, and otherwise fp32."""
+    return training_precision(device, True) if device.type == "cpu" else torch.float16
 
 
 def training_precision(device: torch.device, amp: bool | str) -> torch.dtype:
@@ -59,6 +83,12 @@ def training_precision(device: torch.device, amp: bool | str) -> torch.dtype:
 def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
     enabled = precision != torch.float32
     return torch.autocast(device.type, precision if enabled else None, enabled=enabled)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """On the CPU, and in ONNX Runtime and OpenVINO, only the message tells."""
+    phrases = ("out of memory", "can't allocate memory", "not enough memory", "failed to allocate", "bad_alloc")
+    return isinstance(error, MemoryError) or any(phrase in str(error).lower() for phrase in phrases)
 
 
 def free_memory(device: torch.device) -> int:

@@ -1,12 +1,16 @@
 """One step of gradient descent, and the state that lasts between steps."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.parallel import DistributedDataParallel
 from ultralytics.utils.torch_utils import ModelEMA
 
 from rsyolo.data import Batch
+from rsyolo.engine import world
 from rsyolo.engine.hardware import autocast
 from rsyolo.engine.options import TrainOptions
 from rsyolo.engine.schedule import build_optimizer
@@ -39,6 +43,8 @@ class Learner:
     ) -> None:
         self.network, self.frozen, self.clip = network, frozen, options.clip
         self.device, self.precision = device, precision
+        # BatchNorm's statistics are averaged once an epoch instead, by `agree`.
+        self._parallel = DistributedDataParallel(network, broadcast_buffers=False) if world.joined() else network
         self.optimizer = build_optimizer(network, options)
         self.scaler = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
         self.ema = ModelEMA(network)
@@ -57,11 +63,17 @@ class Learner:
         for layer in self.frozen:
             layer.eval()
 
-    def backward(self, batch: Batch, share: float = 1) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        """Add `share` of the batch's gradient to what has been gathered, and give its losses and measures."""
-        with autocast(self.device, self.precision):
-            lesson = self.network(as_input(batch.pixels, self.device), batch.targets.to(self.device))
-        self.scaler.scale(torch.stack(list(lesson.losses.values())).sum() * share).backward()
+    def backward(
+        self, batch: Batch, share: float = 1, last: bool = True
+    ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """Add `share` of the batch's gradient to what has been gathered, and give its losses and measures.
+
+        Processes exchange their gradients only for the `last` batch before a step.
+        """
+        with nullcontext() if last else getattr(self._parallel, "no_sync", nullcontext)():
+            with autocast(self.device, self.precision):
+                lesson = self._parallel(as_input(batch.pixels, self.device), batch.targets.to(self.device))
+            self.scaler.scale(torch.stack(list(lesson.losses.values())).sum() * share).backward()
         return {name: loss.detach() for name, loss in lesson.losses.items()}, lesson.measures
 
     def step(self, factor: float) -> None:
@@ -80,6 +92,13 @@ class Learner:
         self.steps += 1
         if self._bad_steps >= _MOST_BAD_STEPS:
             raise self._diverged()
+
+    def agree(self) -> None:
+        """Give every process the same BatchNorm statistics. Their weights are the same already."""
+        norms = (
+            layer for net in (self.network, self.averaged) for layer in net.modules() if isinstance(layer, _BatchNorm)
+        )
+        world.average(buffer for layer in norms for buffer in layer.buffers())
 
     def check_finite(self) -> None:
         values = (value for network in (self.network, self.averaged) for value in network.state_dict().values())

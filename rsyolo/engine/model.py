@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +12,21 @@ from torch import nn
 from ultralytics.utils import LOGGER
 from ultralytics.utils.callbacks import get_default_callbacks
 
-from rsyolo.catalog import YAML_SUFFIXES, is_ours
+from rsyolo.catalog import YAML_SUFFIXES, export_format, is_ours
 from rsyolo.data import Dataset
+from rsyolo.engine import world
 from rsyolo.engine.checkpoint import Card, Checkpoint
-from rsyolo.engine.hardware import choose_device
-from rsyolo.engine.options import ExportOptions, PredictOptions, SearchOptions, ValOptions, parse_options
+from rsyolo.engine.exported import ExportedRuntime, open_exported
+from rsyolo.engine.hardware import choose_device, half_precision, listed_devices
+from rsyolo.engine.options import ExportOptions, PredictOptions, SearchOptions, TrackOptions, ValOptions, parse_options
+from rsyolo.engine.plugins import Plugins, load_plugins
 from rsyolo.engine.predictor import Predictor
 from rsyolo.engine.results import SceneResults
-from rsyolo.engine.runs import run_folder
-from rsyolo.engine.runtime import OnnxRuntime, Runtime, TorchRuntime
+from rsyolo.engine.runs import run_folder, shared_folder
+from rsyolo.engine.runtime import Runtime, TorchRuntime
 from rsyolo.engine.start import load_pretrained
 from rsyolo.engine.stock import load_stock
-from rsyolo.engine.training import new_run, resumed_run, with_recipe
+from rsyolo.engine.training import new_run, resumed_run, unfinished, with_recipe
 from rsyolo.engine.validator import Validator, in_classes_of
 from rsyolo.errors import UserError
 from rsyolo.files import read_yaml
@@ -30,17 +34,25 @@ from rsyolo.imagery import Framing, Radiometry
 from rsyolo.metrics import Scores
 from rsyolo.nn import Network, build_network, load_spec
 from rsyolo.nn.cost import flops, parameter_count
+from rsyolo.nn.deployed import fused
 
 
 class YOLO(ultralytics.YOLO):
-    """A model YAML, a checkpoint or an ONNX file of ours, or stock `obb` or `detect` weights to run and score.
+    """A model YAML, a checkpoint or an export of ours, or stock `obb` or `detect` weights to run and score.
+
+    Args:
+        plugins: Python files that register the user's own modules.
 
     Attributes:
-        model: The network, or for an ONNX file its path, as in stock.
+        model: The network, or for an export its path, as in stock.
     """
 
     def __init__(
-        self, model: str | os.PathLike[str] = "rs-retina-obb.yaml", task: str | None = None, verbose: bool = False
+        self,
+        model: str | os.PathLike[str] = "rs-retina-obb.yaml",
+        task: str | None = None,
+        verbose: bool = False,
+        plugins: Plugins = None,
     ) -> None:
         nn.Module.__init__(self)
         self.callbacks = get_default_callbacks()
@@ -48,17 +60,20 @@ class YOLO(ultralytics.YOLO):
         self.trainer: Any = None
         self.predictor: Predictor | None = None
         self.metrics: Scores | None = None
+        self._tracker: Any = None
+        load_plugins(plugins)
         self._open(Path(model).expanduser())
         self._check_task(task)
         if verbose:
             self.info()
 
-    def _open(self, path: Path) -> None:
+    def _open(self, path: Path, loaded: Checkpoint | None = None) -> None:
         suffix = path.suffix.lower()
-        self._onnx: OnnxRuntime | None = None
-        self._trained = suffix not in YAML_SUFFIXES
+        self._export: ExportedRuntime | None = None
+        self._fast: tuple[object, TorchRuntime] | None = None
+        self.is_trained = suffix not in YAML_SUFFIXES
         self.model: Any
-        if not self._trained:
+        if not self.is_trained:
             self.model = network = build_network(load_spec(path), str(path)).eval()
             names = [str(index) for index in range(network.spec.nc)]
             self.card = Card(
@@ -69,20 +84,20 @@ class YOLO(ultralytics.YOLO):
                 network.multiple,
                 rect=network.spec.rect,
             )
-        elif is_ours(path) and suffix == ".onnx":
-            self._onnx = OnnxRuntime(path, choose_device("cpu"))
-            self.model, self.card = str(path), self._onnx.card
-        elif is_ours(path):
-            checkpoint = Checkpoint.load(path)
+        elif export_format(path) and is_ours(path):
+            self._export = open_exported(path)
+            self.model, self.card = str(path), self._export.card
+        elif loaded or is_ours(path):
+            checkpoint = loaded or Checkpoint.load(path)
             self.model, self.card = checkpoint.network, checkpoint.card
         elif suffix == ".pt":
             self.model, self.card = load_stock(path)
         elif not path.exists():
-            raise UserError(f"{path}: no such file. A model is a .yaml, .pt or .onnx file.")
+            raise UserError(f"{path}: no such file. A model is a .yaml or .pt file, or an export.")
         else:
-            raise UserError(f"{path}: this is not a model YAML, a checkpoint, or an ONNX file that rsyolo exported.")
+            raise UserError(f"{path}: this is not a model YAML, a checkpoint, or a file that rsyolo exported.")
         self.task, self.model_name = self.card.task, str(path)
-        self.ckpt_path = str(path) if self._trained else None
+        self.ckpt_path = str(path) if self.is_trained else None
         self._identity = f"{path.resolve()} {path.exists() and path.stat().st_mtime_ns}"
 
     def _check_task(self, task: str | None) -> None:
@@ -92,28 +107,35 @@ class YOLO(ultralytics.YOLO):
     def _given(self, options: dict[str, Any]) -> dict[str, Any]:
         given = self.overrides | with_recipe(options)
         self._check_task(given.pop("task", None))
+        load_plugins(given.pop("plugins", None))
         return {key: value for key, value in given.items() if key not in ("mode", "model")}
 
     def _network(self, action: str) -> Network:
         if not isinstance(self.model, Network):
             hint = (
-                "the checkpoint that it came from" if self._onnx else "`yolo` or `ultralytics.YOLO` for stock weights"
+                "the checkpoint that it came from" if self._export else "`yolo` or `ultralytics.YOLO` for stock weights"
             )
             raise UserError(f"rsyolo cannot {action} {self.model_name}. Use {hint}.")
         return self.model
 
     def _runtime(self, options: SearchOptions) -> Runtime:
         device = choose_device(options.device)
-        if not self._trained:
+        if not self.is_trained:
             LOGGER.warning(f"{self.model_name} has random weights, so it finds nothing until it is trained.")
-        if self._onnx:
-            if options.device is not None and self._onnx.device != device:
-                self._onnx = OnnxRuntime(Path(self.model), device)
-            return self._onnx
-        # As in stock, a CPU computes in full precision whatever is asked.
-        half = (options.half or options.quantize in (16, "fp16")) and device.type != "cpu"
-        network = self.model.to(device, memory_format=torch.channels_last).eval()
-        return TorchRuntime(network, device, torch.float16 if half else torch.float32)
+        if self._export:
+            if options.device is not None and self._export.device != device:
+                self._export = open_exported(Path(self.model), device)
+                if self._export.device.type != device.type:
+                    raise UserError(f"{self.model} runs only on {self._export.device}. Export it again for {device}.")
+            return self._export
+        precision = half_precision(device) if options.in_half else torch.float32
+        # The copy that runs is made again once a weight has changed.
+        tensors = chain(self.model.parameters(), self.model.buffers())
+        state = device, precision, [(tensor.data_ptr(), tensor._version) for tensor in tensors]
+        if not self._fast or self._fast[0] != state:
+            network = fused(self.model).to(device, memory_format=torch.channels_last)
+            self._fast = state, TorchRuntime(network, device, precision)
+        return self._fast[1]
 
     @property
     def names(self) -> dict[int, str]:
@@ -124,17 +146,29 @@ class YOLO(ultralytics.YOLO):
         if isinstance(mode, bool):  # as a part of a larger torch module
             return self
         network, given = self._network("train"), self._given(options)
-        if resume := given.get("resume"):
-            path = self.ckpt_path if resume is True else resume
-            if not path:
+        resume, device = given.get("resume"), given.get("device")
+        if resume:
+            if not (last := self.ckpt_path if resume is True else resume):
                 raise UserError(
                     "resume needs the run's checkpoint: yolo train resume model=runs/obb/train/weights/last.pt"
                 )
-            self.trainer = resumed_run(Path(path), given, self.callbacks)
+            device = given.get("device", unfinished(Path(last))[1].get("device"))
+        if len(devices := listed_devices(device)) > 1 and world.size() == 1:
+            from rsyolo.engine.launch import train_on_each
+
+            if self.callbacks != get_default_callbacks():
+                raise UserError(
+                    f"Callbacks cannot reach the processes of device={device}. Run your script with torchrun."
+                )
+            self.metrics, best = train_on_each(devices, self, given)
+            self._open(best)
+            return self.metrics
+        if resume:
+            self.trainer = resumed_run(Path(last), given, self.callbacks)
         else:
-            self.trainer = new_run(network, self.card if self._trained else None, given, self.callbacks)
+            self.trainer = new_run(network, self.card if self.is_trained else None, given, self.callbacks)
         self.metrics = self.trainer.train()
-        self._open(self.trainer.best)
+        self._open(self.trainer.best, Checkpoint(self.trainer.best_network.requires_grad_(), self.trainer.card))
         return self.metrics
 
     def val(self, **options: Any) -> Scores | None:
@@ -150,10 +184,11 @@ class YOLO(ultralytics.YOLO):
         validator.say(split.describe())
         if split.object_count():
             self.metrics = validator(runtime)
-            validator.report(run_folder(chosen, self.task, "val"))
+            validator.report(shared_folder(chosen, self.task, "val"))
             return self.metrics
         validator.detect(runtime)
-        validator.save_detections(folder := run_folder(chosen, self.task, "val"))
+        folder = shared_folder(chosen, self.task, "val")
+        world.from_leader(lambda: validator.save_detections(folder))
         validator.say(f"There are no labels to score against. Detections saved to {folder}")
         return None
 
@@ -169,22 +204,35 @@ class YOLO(ultralytics.YOLO):
         self, source: Any = None, stream: bool = False, **options: Any
     ) -> list[SceneResults] | Iterator[SceneResults]:
         """Detect in a picture of any size, or in many. With `stream`, results are made one at a time."""
-        chosen = parse_options(PredictOptions, self._given(options))
-        self.predictor = Predictor(self._runtime(chosen), self.card, chosen, self._identity, self.callbacks)
+        return self._predict(source, stream, parse_options(PredictOptions, self._given(options)))
+
+    def _predict(self, source: Any, stream: bool, options: PredictOptions, tracker: Any = None) -> Any:
+        self.predictor = Predictor(self._runtime(options), self.card, options, self._identity, self.callbacks, tracker)
         results = self.predictor(source)
         return results if stream else list(results)
 
+    def track(self, source: Any = None, stream: bool = False, **options: Any) -> Any:
+        """As `predict`, and each box has its track's `id`. With `persist`, tracks go on from the last call."""
+        from rsyolo.engine.tracking import FAINTEST, Tracker  # the trackers are slow to load
+
+        chosen = parse_options(TrackOptions, self._given(options))
+        chosen = chosen.model_copy(update={"conf": FAINTEST if chosen.conf is None else chosen.conf})
+        if chosen.resume:
+            raise UserError("resume does not apply when rsyolo runs track, since a track depends on every frame.")
+        if not (chosen.persist and self._tracker and self._tracker.name == chosen.tracker):
+            self._tracker = Tracker(chosen.tracker)
+        return self._predict(source, stream, chosen, self._tracker)
+
     def export(self, **options: Any) -> str:
-        """Write an ONNX file beside the checkpoint, or into `project/name` if either is given, and give its path."""
+        """Write a file beside the checkpoint, or into `project/name` if either is given, and give its path."""
         from rsyolo.engine.exporter import Exporter  # onnx is slow to load
 
         chosen = parse_options(ExportOptions, self._given(options))
-        choose_device(chosen.device)
-        exporter, network = Exporter(chosen, self.callbacks), self._network("export")
-        path = Path(self.ckpt_path or Path(self.model_name).name).with_suffix(".onnx")
+        exporter = Exporter(self._network("export"), self.card, chosen, self.callbacks)
+        stem = Path(self.ckpt_path or Path(self.model_name).name).with_suffix("")
         if chosen.project or chosen.name:
-            path = run_folder(chosen, self.task, "export") / path.name
-        return str(exporter(network, self.card, path))
+            stem = run_folder(chosen, self.task, "export") / stem.name
+        return str(exporter(stem))
 
     def save(self, filename: str | os.PathLike[str] = "saved_model.pt") -> None:
         Checkpoint(self._network("save"), self.card).save(Path(filename))
@@ -193,13 +241,13 @@ class YOLO(ultralytics.YOLO):
         """Take the matching layers of a checkpoint of ours or of stock's."""
         if start := load_pretrained(self._network("load weights into"), os.fspath(weights)):
             LOGGER.info(start.description)
-        self._trained = True
+        self.is_trained = True
         return self
 
     def to(self, device: Any) -> "YOLO":
         """Make `device` the default of every mode."""
         self.overrides["device"] = chosen = choose_device(device)
-        if not self._onnx:
+        if not self._export:
             self.model.to(chosen)
         return self
 
@@ -215,10 +263,10 @@ class YOLO(ultralytics.YOLO):
         return layers, count, sum(weight.numel() for weight in network.parameters() if weight.requires_grad), cost
 
     def fuse(self, *args: Any, **options: Any) -> "YOLO":
-        """Nothing to do: export fuses layers by itself, and a checkpoint must keep them apart."""
+        """Nothing to do: detection and export use a fused copy, and a checkpoint must keep them apart."""
         return self
 
     def _unavailable(self, *args: Any, **options: Any) -> Any:
-        raise UserError("rsyolo's models train, val, predict and export. They do not track, tune, embed or benchmark.")
+        raise UserError("rsyolo's models train, val, predict, track and export. They do not tune, embed or benchmark.")
 
-    track = tune = embed = benchmark = _unavailable
+    tune = embed = benchmark = _unavailable

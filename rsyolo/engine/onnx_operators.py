@@ -1,6 +1,7 @@
 # mypy: ignore-errors
 """Our own operators, in standard ONNX ones."""
 
+import math
 from collections.abc import Callable
 
 import onnx
@@ -35,7 +36,19 @@ def _fixed_point(beats: FLOAT) -> FLOAT:
     return alive
 
 
+def _atan2(y: FLOAT, x: FLOAT) -> FLOAT:
+    """OpenVINO computes the exporter's own form wrongly."""
+    zero = op.Constant(value_float=0.0)
+    left, below, upright = (op.CastLike(test, x) for test in (op.Less(x, zero), op.Less(y, zero), op.Equal(x, zero)))
+    slope = op.Div(y, op.Add(x, op.Mul(upright, op.Constant(value_float=1e-20))))
+    half_turns = op.Mul(
+        left, op.Sub(op.Constant(value_float=math.pi), op.Mul(below, op.Constant(value_float=math.tau)))
+    )
+    return op.Add(op.Atan(slope), half_turns)
+
+
 TRANSLATIONS: dict[Callable, Callable] = {
+    torch.ops.aten.atan2.default: _atan2,
     torch.ops.rsyolo.hull_nms.default: _hull_nms,
     torch.ops.rsyolo.greedy.default: _fixed_point,
 }

@@ -89,12 +89,21 @@ class DetectOptions(FramedOptions):
     rect: bool | None = None
 
 
-class SearchOptions(DetectOptions):
+class Precision(BaseModel):
+    """Stock's two ways to ask for half precision."""
+
+    half: bool = False
+    quantize: Literal[16, 32, "fp16", "fp32"] | None = None
+
+    @property
+    def in_half(self) -> bool:
+        return self.half or self.quantize in (16, "fp16")
+
+
+class SearchOptions(DetectOptions, Precision):
     """What val and predict take."""
 
     batch: PositiveInt | None = None
-    half: bool = False
-    quantize: Literal[16, 32, "fp16", "fp32"] | None = None
     gsd: PositiveFloat | None = None
     augment: bool = False
     save_as: Formats | None = None
@@ -111,6 +120,11 @@ class PredictOptions(SearchOptions):
     show_labels: bool | None = None
     show_conf: bool = True
     line_width: PositiveInt | None = None
+
+
+class TrackOptions(PredictOptions):
+    tracker: str | None = None
+    persist: bool = False
 
 
 class DataOptions(DetectOptions):
@@ -193,19 +207,26 @@ class TrainOptions(DataOptions, Augmentation):
     warmup_ratio: Fraction = 0.05
 
 
-class ExportOptions(FramedOptions):
+class ExportOptions(FramedOptions, Precision):
     device: Any = None
-    format: str = "onnx"
+    format: Annotated[str, BeforeValidator(_lower)] = "onnx"
     batch: PositiveInt = 1
     dynamic: bool = False
     simplify: bool = True
     opset: Annotated[int, Field(ge=18)] = 18
+    workspace: PositiveFloat | None = None
+    nms: bool = False
+    conf: Fraction | None = None
+    iou: Fraction | None = None
+    max_det: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    agnostic_nms: bool = False
 
 
 _MODES: dict[type[Options], str] = {
     TrainOptions: "train",
     ValOptions: "val",
     PredictOptions: "predict",
+    TrackOptions: "track",
     ExportOptions: "export",
     ScoreOptions: "score",
     CheckOptions: "check",

@@ -31,15 +31,27 @@ class Outputs:
         self.folder, self.formats, self.card = folder, formats, card
         if "gpkg" in (formats or ()):
             require_pyogrio()
-        self._kept: dict[str, tuple[str, tuple[int, int], Annotation]] = {}
+        self.kept: dict[str, tuple[str, tuple[int, int], Annotation]] = {}
 
-    def add(self, name: str, image: Image, found: Annotation, frame: int | None = None, write: bool = True) -> None:
-        """Save one picture's detections. With `write` off, its own files are taken to be there already."""
+    def add(
+        self,
+        name: str,
+        image: Image,
+        found: Annotation,
+        frame: int | None = None,
+        write: bool = True,
+        ids: list[int] | None = None,
+    ) -> None:
+        """Save one picture's detections. With `write` off, its own files are taken to be there already.
+
+        Args:
+            ids: Each detection's track, for the table.
+        """
         place, names = image.georeference, self.card.names
         formats = (["geojson"] if place else []) if self.formats is None else self.formats
         own = name if frame is None else f"{name}_{frame}"
         if {"dota", "coco"} & set(formats):
-            self._kept[own] = (f"{own}{Path(image.path).suffix}", image.shape, found)
+            self.kept[own] = (f"{own}{Path(image.path).suffix}", image.shape, found)
         if not write:
             return
         name, own = (output_stem(self.folder, image, stem) for stem in (name, own))
@@ -56,20 +68,20 @@ class Outputs:
             constants = {"image": Path(image.path).name} | ({} if frame is None else {"frame": frame})
             table, first = self.folder / f"{name}.csv", frame in (None, 1)
             if first:
-                write_text(table, to_csv(found, names, place, constants))
+                write_text(table, to_csv(found, names, place, constants, ids))
             else:  # A stream may never end, so its rows are not held back.
                 with table.open("a", encoding="utf-8", newline="") as file:
-                    file.write(to_csv(found, names, place, constants, header=False))
+                    file.write(to_csv(found, names, place, constants, ids, header=False))
 
     def finish(self) -> None:
         formats = self.formats or ()
         if "yolo" in formats:
             write_text(self.folder / "labels" / "classes.txt", "".join(f"{name}\n" for name in self.card.names))
         if "coco" in formats:
-            content = to_coco(list(self._kept.values()), self.card.names, scores=True)
+            content = to_coco(list(self.kept.values()), self.card.names, scores=True)
             write_text(self.folder / "detections.json", json.dumps(content, ensure_ascii=False))
         if "dota" in formats:
-            found = {name: objects for name, (_, _, objects) in self._kept.items()}
+            found = {name: objects for name, (_, _, objects) in self.kept.items()}
             files = to_dota_detections(found, self.card.names, self.card.oriented)
             for name, text in files.items():
                 write_text(self.folder / name, text)

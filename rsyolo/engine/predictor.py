@@ -10,21 +10,22 @@ import cv2
 from ultralytics.utils import LOGGER, TQDM
 
 from rsyolo.drawing import draw, save_picture
+from rsyolo.engine import world
 from rsyolo.engine.checkpoint import Card
 from rsyolo.engine.heat_map import heat_map
 from rsyolo.engine.journal import Journal
 from rsyolo.engine.options import PredictOptions
 from rsyolo.engine.outputs import Outputs, output_stem
 from rsyolo.engine.results import SceneResults
-from rsyolo.engine.runs import Callbacks, Job, run_folder
-from rsyolo.engine.runtime import Runtime, TorchRuntime, plan_search
+from rsyolo.engine.runs import Callbacks, Job, shared_folder
+from rsyolo.engine.runtime import CONF, Runtime, TorchRuntime, plan_search
 from rsyolo.engine.sources import Frame, list_sources, open_source
 from rsyolo.engine.validator import capped
 from rsyolo.errors import UserError
+from rsyolo.files import replacing
 from rsyolo.imagery import Image
 from rsyolo.scene import Detections, detect_scenes
 
-_CONF = 0.25
 _TILES_FOR_A_BAR = 9
 
 
@@ -39,13 +40,19 @@ class Predictor(Job):
     """
 
     def __init__(
-        self, runtime: Runtime, card: Card, options: PredictOptions, identity: str, callbacks: Callbacks | None = None
+        self,
+        runtime: Runtime,
+        card: Card,
+        options: PredictOptions,
+        identity: str,
+        callbacks: Callbacks | None = None,
+        tracker: Any = None,
     ) -> None:
         super().__init__(options, callbacks)
         if options.visualize and not isinstance(runtime, TorchRuntime):
-            raise UserError("visualize=True needs gradients, which an ONNX file does not have. Use its checkpoint.")
-        self.runtime, self.card, self.args = runtime, card, options
-        self.search = plan_search(runtime, card, options, _CONF, options.batch)
+            raise UserError("visualize=True needs gradients, which an export does not have. Use its checkpoint.")
+        self.runtime, self.card, self.args, self.tracker = runtime, card, options, tracker
+        self.search = plan_search(runtime, card, options, CONF, options.batch)
         self.radiometry = card.radiometry.adjusted(options.bands, options.stretch)
         self._settings = (
             f"{identity} {options.model_dump_json(exclude={'resume', 'verbose', 'device', 'batch', 'exist_ok'})}"
@@ -60,13 +67,19 @@ class Predictor(Job):
         """One result for each picture or frame, made as it is asked for. A missing source is reported at once."""
         options, self._sources = self.args, list_sources(source, self.radiometry)
         if any((options.save, options.save_txt, options.save_crop, options.save_as, options.visualize, options.resume)):
-            self.save_dir = run_folder(options, self.card.task, "predict", newest=options.resume)
+            self.save_dir = shared_folder(
+                options, self.card.task, "track" if self.tracker else "predict", newest=options.resume
+            )
             self._outputs = Outputs(self.save_dir, options.save_as, self.card)
             self._journal = Journal(self.save_dir, self._settings)
+        # Under torchrun, a call that saves nothing and names no folder is this process's own business.
+        self._alone = len(self._sources) == 1
+        if self.save_dir or (isinstance(source, str | Path) and not self._alone):
+            self._sources = world.share(self._sources)
         return self._results()
 
     def _fail(self, error: UserError) -> None:
-        if len(self._sources) == 1:
+        if self._alone:
             raise error
         LOGGER.error(str(error))
         self.failures.append(error)
@@ -103,12 +116,17 @@ class Predictor(Job):
 
     def _results(self) -> Iterator[SceneResults]:
         self.run_callbacks("on_predict_start")
-        started, counts = time.perf_counter(), Counter[str]()
+        started, counts, latest = time.perf_counter(), Counter[str](), None
         try:
             for frame, found, new in self._detections():
                 self.run_callbacks("on_predict_batch_start")
                 milliseconds = (time.perf_counter() - started) * 1000
                 self.results = [SceneResults(frame.image, found, self.card.names, self.card.oriented, milliseconds)]
+                if self.tracker:
+                    if frame.source is not latest and not getattr(self.args, "persist", False):
+                        self.tracker.reset()
+                    self.results, latest = [self.tracker(self.results[0])], frame.source
+                    found = self.results[0].detections()
                 self.run_callbacks("on_predict_postprocess_end")
                 if self.save_dir:
                     self._save(self.save_dir, frame, found, new)
@@ -123,14 +141,19 @@ class Predictor(Job):
         finally:
             for video in self._videos.values():
                 video.release()
+        if self.save_dir and world.joined():
+            everyone = world.from_each(lambda: (self._outputs.kept, counts, self.failures))
+            self._outputs.kept = dict(sorted(item for kept, _, _ in everyone for item in kept.items()))
+            counts = sum((own for _, own, _ in everyone), Counter())
+            self.failures = [failure for _, _, own in everyone for failure in own]
         if self.failures and not counts["frames"]:
-            raise UserError(f"None of the {len(self._sources)} sources could be read. {self.failures[0]}")
+            raise UserError(f"None of the {len(self.failures)} sources could be read. {self.failures[0]}")
         if not counts["objects"]:
             self.say(
                 f"Nothing was found at conf={self.search.conf:g}. Try a lower conf=, other sizes with zooms=[0.5,1,2], "
                 f"or other bands= if the colours look wrong. This model knows only: {', '.join(self.card.names)}."
             )
-        if self.save_dir:
+        if self.save_dir and world.leads():
             self._outputs.finish()
             self.say(f"Results saved to {self.save_dir}")
         self.run_callbacks("on_predict_end")
@@ -161,13 +184,16 @@ class Predictor(Job):
     def _save(self, folder: Path, frame: Frame, found: Detections, new: bool) -> None:
         options, source, image, objects = self.args, frame.source, frame.image, found.annotation()
         self.results[0].save_dir = str(folder)
-        self._outputs.add(source.name, image, objects, frame.number, write=new)
+        ids = self.results[0].track_ids()
+        self._outputs.add(source.name, image, objects, frame.number, new, ids)
         if not new:
             return
         name = output_stem(folder, image, source.name)
         stem = f"{name}_{frame.number}" if frame.number else name
         if options.save:
-            picture = draw(image, objects, self.card.names, options.show_labels, options.show_conf, options.line_width)
+            picture = draw(
+                image, objects, self.card.names, options.show_labels, options.show_conf, options.line_width, ids=ids
+            )
             if frame.number:
                 if source.name not in self._videos:
                     file, codec = folder / f"{name}.mp4", cv2.VideoWriter.fourcc(*"mp4v")
@@ -181,6 +207,9 @@ class Predictor(Job):
             self.results[0].save_crop(folder / "crops", f"{stem}.jpg")
         if options.save_txt and "yolo" not in (options.save_as or ()):
             labels = folder / "labels" / f"{stem}.txt"
-            labels.unlink(missing_ok=True)  # stock appends
-            self.results[0].save_txt(labels, options.save_conf)
+            if len(found):
+                with replacing(labels) as partial:
+                    self.results[0].save_txt(partial, options.save_conf)
+            else:  # as in stock, no detections make no file
+                labels.unlink(missing_ok=True)
         self._journal.record(source, found)

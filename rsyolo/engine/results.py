@@ -13,7 +13,7 @@ from ultralytics.engine.results import Results
 from rsyolo.boxes import from_hulls, to_hulls
 from rsyolo.drawing import crop, draw, overview_scale, save_picture
 from rsyolo.files import safe_name
-from rsyolo.imagery import Image, as_rgb
+from rsyolo.imagery import ArrayImage, Image, as_rgb
 from rsyolo.labels import Annotation, to_geojson
 from rsyolo.scene import Detections
 
@@ -60,11 +60,18 @@ class SceneResults(Results):
         empty.boxes = empty.obb = None
         return empty
 
-    def annotation(self) -> Annotation:
+    def detections(self) -> Detections:
         own = self.obb if self.obb is not None else self.boxes
         rows = torch.as_tensor(own.data).cpu()
         boxes = rows[:, :5] if self.obb is not None else from_hulls(rows[:, :4])
-        return Detections(boxes, rows[:, -2], rows[:, -1].long()).annotation()
+        return Detections(boxes, rows[:, -2], rows[:, -1].long())
+
+    def annotation(self) -> Annotation:
+        return self.detections().annotation()
+
+    def track_ids(self) -> list[int] | None:
+        own = self.obb if self.obb is not None else self.boxes
+        return [int(number) for number in own.id] if own.is_track else None
 
     def to_geojson(self) -> dict[str, Any]:
         """A FeatureCollection in longitude and latitude, or in pixels if the source has no georeference."""
@@ -72,17 +79,26 @@ class SceneResults(Results):
 
     def plot(self, *args: Any, **options: Any) -> Any:
         """As in stock. A large scene is drawn shrunk, with outlines and a count of each class."""
-        if not self._large or options.get("img") is not None:
-            return super().plot(*args, **options)
         names, labels = list(self.names.values()), options.get("labels")
+        given, pil = options.get("img"), options.get("pil")
+        # Stock downloads a font to draw with Pillow, which it also does for any name that is not ASCII.
+        if (given is not None or not self._large) and not pil and all(name.isascii() for name in names):
+            return super().plot(*args, **options)
+        image = self._image if given is None else ArrayImage(np.asarray(given)[..., ::-1])
         pixels = draw(
-            self._image, self.annotation(), names, labels, options.get("conf", True), options.get("line_width")
+            image,
+            self.annotation(),
+            names,
+            labels,
+            options.get("conf", True),
+            options.get("line_width"),
+            ids=self.track_ids(),
         )
         if options.get("save"):
             save_picture(Path(options.get("filename") or f"results_{Path(self.path).stem}.jpg"), pixels)
         if options.get("show"):
             PIL.Image.fromarray(pixels).show()
-        return PIL.Image.fromarray(pixels) if options.get("pil") else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+        return PIL.Image.fromarray(pixels) if pil else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
 
     def save_crop(self, save_dir: str | Path, file_name: str | Path = "im.jpg") -> None:
         """Each object, turned upright, into a folder for its class. Only its own window is read."""

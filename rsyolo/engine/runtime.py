@@ -1,98 +1,91 @@
-"""Running a network, whether PyTorch or ONNX Runtime holds it."""
+"""Running a network on batches of tiles."""
 
-import json
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
-
-import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
+from ultralytics.utils import LOGGER
 
-from rsyolo.catalog import MARKER
-from rsyolo.engine.checkpoint import Card, check_format
-from rsyolo.engine.hardware import autocast
+from rsyolo.engine.checkpoint import Card
+from rsyolo.engine.hardware import autocast, is_out_of_memory
 from rsyolo.engine.options import SearchOptions
+from rsyolo.engine.stock import StockNetwork
 from rsyolo.errors import UserError
 from rsyolo.scene import Search, as_input
 
-CARD_KEY = "rsyolo_card"
+CONF = 0.25
 # For NMS. The horizontal hulls of slanting neighbours overlap far more than their oriented boxes do.
-_IOU = {True: 0.3, False: 0.6}
+IOU = {True: 0.3, False: 0.6}
 
 
-@dataclass(frozen=True)
-class TorchRuntime:
-    """From 8-bit (batch, height, width, channels) to candidates. `network` is on `device`, in evaluation mode."""
-
-    network: nn.Module
-    device: torch.device
-    precision: torch.dtype = torch.float32
-    fixed_size = None
-
-    def __call__(self, pixels: Tensor) -> Tensor:
-        with torch.no_grad(), autocast(self.device, self.precision):
-            return self.network(as_input(pixels, self.device))
-
-
-def _session(path: Path, device: torch.device) -> Any:
-    import onnxruntime
-
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = torch.get_num_threads()
-    settings.log_severity_level = 3
-    # Its threads would spin while ours suppress and merge.
-    settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    cuda = ("CUDAExecutionProvider", {"device_id": device.index or 0})
-    try:
-        session = onnxruntime.InferenceSession(
-            path, settings, [cuda if device.type == "cuda" else "CPUExecutionProvider"]
-        )
-    except Exception as error:  # ONNX Runtime's errors share no base class.
-        raise UserError(f"{path}: ONNX Runtime cannot load it: {error}") from error
-    if device.type != "cpu" and cuda[0] not in session.get_providers():
-        raise UserError(f"{path}: this ONNX Runtime cannot run on {device}. Try device=cpu.")
-    return session
-
-
-class OnnxRuntime:
-    """The same, for a file that we exported.
+class Runtime:
+    """From 8-bit (batch, height, width, channels) to candidates. A batch that memory cannot hold is halved.
 
     Attributes:
-        fixed_size: The side of its input, unless it was exported with `dynamic=True`.
+        fixed_size: The side of its input, if it takes no other.
     """
 
-    def __init__(self, path: Path, device: torch.device) -> None:
-        self.device, self._session = device, _session(path, device)
-        metadata = self._session.get_modelmeta().custom_metadata_map
-        check_format(int(metadata[MARKER]), path)
-        self.card = Card.from_dict(json.loads(metadata[CARD_KEY]))
-        batch, _, side, _ = self._session.get_inputs()[0].shape
-        self._batch, self.fixed_size = (value if isinstance(value, int) else None for value in (batch, side))
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.fixed_size: int | None = None
+        self._search: Search | None = None
+        self._most: int | None = None
 
+    def prepare(self, search: Search) -> None:
+        """From now on, it may leave out what `search` would drop."""
+        self._search = search
+
+    def _run(self, images: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    @torch.no_grad()
     def __call__(self, pixels: Tensor) -> Tensor:
-        outputs = []
-        for images in as_input(pixels, torch.device("cpu")).split(self._batch or len(pixels)):
-            filled = np.resize(images.numpy(), (self._batch or len(images), *images.shape[1:]))
-            outputs.append(torch.from_numpy(self._session.run(None, {"images": filled})[0][: len(images)]))
-        return torch.cat(outputs)
+        while True:
+            size = min(self._most or len(pixels), len(pixels))
+            try:
+                return joined([self._run(as_input(part, self.device)) for part in pixels.split(size)])
+            except Exception as error:  # Each library has its own kind.
+                if not is_out_of_memory(error):
+                    raise
+                if size == 1:
+                    height, width = pixels.shape[1:3]
+                    raise UserError(f"Out of memory on one {width} x {height} px tile. Try a smaller tile=.") from None
+            self._most = size // 2
+            torch.cuda.empty_cache()
+            LOGGER.warning(f"Out of memory at a batch of {size}. Going on with {self._most}.")
 
 
-Runtime = TorchRuntime | OnnxRuntime
+def joined(outputs: list[Tensor]) -> Tensor:
+    """Batches of candidates as one. Those that have fewer are filled up with candidates of score 0."""
+    most = max(output.shape[2] for output in outputs)
+    return torch.cat([pad(output, (0, most - output.shape[2])) for output in outputs]) if outputs[1:] else outputs[0]
+
+
+class TorchRuntime(Runtime):
+    """`network` is on `device`, in evaluation mode."""
+
+    def __init__(self, network: nn.Module, device: torch.device, precision: torch.dtype = torch.float32) -> None:
+        super().__init__(device)
+        self.network, self.precision = network, precision
+
+    def _run(self, images: Tensor) -> Tensor:
+        with autocast(self.device, self.precision):
+            if isinstance(self.network, StockNetwork) and self._search:
+                return self.network(images, self._search.faintest)
+            return self.network(images)
 
 
 def plan_search(runtime: Runtime, card: Card, options: SearchOptions, conf: float, batch: int | None) -> Search:
-    """How to detect under `options`. `conf` is the mode's default confidence."""
+    """How to detect under `options`. `conf` is the mode's default confidence. The `runtime` is prepared for it."""
     framing = card.framing.adjusted(options.imgsz, options.tile, options.overlap, card.multiple)
     if runtime.fixed_size and (framing.size != runtime.fixed_size or options.rect):
         raise UserError(f"This file takes only {runtime.fixed_size} px squares. Export it again with dynamic=True.")
     if options.classes and max(options.classes) >= len(card.names):
         raise UserError(f"classes={options.classes}: this model's classes go from 0 to {len(card.names) - 1}.")
-    return Search(
+    search = Search(
         framing,
         card.oriented,
         conf if options.conf is None else options.conf,
-        _IOU[card.oriented] if options.iou is None else options.iou,
+        IOU[card.oriented] if options.iou is None else options.iou,
         options.agnostic_nms,
         None if options.classes is None else tuple(options.classes),
         batch or (8 if runtime.device.type == "cuda" else 1),
@@ -101,3 +94,5 @@ def plan_search(runtime: Runtime, card: Card, options: SearchOptions, conf: floa
         tuple(dict.fromkeys(options.zooms)),
         options.augment,
     )
+    runtime.prepare(search)
+    return search

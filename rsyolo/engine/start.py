@@ -43,8 +43,11 @@ def transfer(network: Network, weights: dict[str, Tensor], origin: str) -> Start
     if not (count := sum(key in matching for key in learnt)):
         raise UserError(f"{origin}: none of its layers match this model's.")
     network.load_state_dict(matching, strict=False)
-    whole = all(key in matching for key in learnt if int(key.split(".")[1]) < len(network.spec.backbone))
-    return Start(f"Starting from {count} of {len(learnt)} weight tensors of {origin}", whole)
+    layers = min((int(key.split(".")[1]) for key in learnt if key not in matching), default=len(network.model))
+    share = sum(own[key].numel() for key in learnt if key in matching) / sum(own[key].numel() for key in learnt)
+    which = f", with all of layers 0 to {layers - 1}" if layers else ""
+    description = f"Starting from {count} of {len(learnt)} weight tensors of {origin}: {share:.0%} of the model{which}"
+    return Start(description, layers >= len(network.spec.backbone))
 
 
 def load_pretrained(network: Network, pretrained: bool | str) -> Start | None:
@@ -52,8 +55,8 @@ def load_pretrained(network: Network, pretrained: bool | str) -> Start | None:
     backbones = _backbones(network)
     file = Path(pretrained).expanduser() if isinstance(pretrained, str) else None
     if file and file.suffix.lower() == ".pt":
-        source = Checkpoint.load(file).network if is_ours(file) else load_stock(file)[0].model
-        return transfer(network, source.state_dict(), str(file))
+        weights = Checkpoint.load(file).network.state_dict() if is_ours(file) else load_stock(file)[0].stock_weights()
+        return transfer(network, weights, str(file))
     if file and not (file.is_file() and backbones):
         raise UserError(f"pretrained={file}: expected a .pt checkpoint, or a file of a timm backbone's weights.")
     if not pretrained or not backbones:

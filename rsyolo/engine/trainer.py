@@ -1,5 +1,6 @@
 """The training loop."""
 
+import copy
 import math
 import os
 import time
@@ -11,27 +12,28 @@ import torch
 import yaml
 from torch import Tensor
 from ultralytics.utils import LOGGER, TQDM
-from ultralytics.utils.plotting import plot_results
 
 from rsyolo.data import Batches
 from rsyolo.data.checks import warnings_about
+from rsyolo.engine import world
 from rsyolo.engine.batch_size import fitting_batch
 from rsyolo.engine.checkpoint import Card, Checkpoint
 from rsyolo.engine.course import Course
 from rsyolo.engine.hardware import choose_device, core_count, training_precision
 from rsyolo.engine.learner import Learner
 from rsyolo.engine.options import DataOptions, FramedOptions, TrainOptions, ValOptions
-from rsyolo.engine.records import draw_batch, write_history
+from rsyolo.engine.records import draw_batch, plot_history, write_history
 from rsyolo.engine.runs import Callbacks, Job
 from rsyolo.engine.runtime import TorchRuntime
 from rsyolo.engine.schedule import rate_factor
 from rsyolo.engine.start import freeze
 from rsyolo.engine.validator import Validator
 from rsyolo.errors import UserError
-from rsyolo.files import write_text
+from rsyolo.files import remove_partials, write_text
 from rsyolo.imagery import open_image
 from rsyolo.metrics import Scores
 from rsyolo.nn import Network, Stage
+from rsyolo.nn.deployed import fused
 
 # These can hold paths, so they stay out of a finished checkpoint.
 _PRIVATE = {"data", "project", "name", "pretrained", "resume", "device"}
@@ -44,6 +46,7 @@ class Standing:
     Attributes:
         epochs, seconds: Done so far.
         history: The rows of results.csv.
+        over: Whether all that is left is to report.
     """
 
     epochs: int = 0
@@ -51,6 +54,7 @@ class Standing:
     best_fitness: float = -1
     best_epoch: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
+    over: bool = False
 
 
 class Trainer(Job):
@@ -77,8 +81,9 @@ class Trainer(Job):
         precision = training_precision(self.device, options.amp)
         self.model = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         samples, batch = course.samples(card, options), options.batch
+        sizes = samples.object_sizes()
         for stage in (layer for layer in network.model if isinstance(layer, Stage) and not resume):
-            if remark := stage.prepare(samples.object_sizes(), options.seed):
+            if remark := stage.prepare(sizes, options.seed):
                 self.say(remark)
         self.learner = Learner(network, freeze(network, options), options, self.device, precision)
         self.optimizer, self.ema = self.learner.optimizer, self.learner.ema
@@ -86,19 +91,27 @@ class Trainer(Job):
         if resume:
             self.learner.load_state_dict(resume["learner"])
 
+        processes = world.size()
         if not isinstance(batch, int) or batch < 1:
-            batch = fitting_batch(network, card.framing.size, self.device, precision, len(samples), batch)
-        if batch == 1 and card.framing.size <= 128:  # BatchNorm cannot learn from a map of one cell
-            raise UserError(f"batch=1 is too small to train on {card.framing.size} px. Use batch=2 or a larger imgsz.")
+            fits = fitting_batch(network, card.framing.size, self.device, precision, len(samples) // processes, batch)
+            batch = processes * min(world.from_each(lambda: max(fits, 1)))
+        if batch % processes:
+            raise UserError(
+                f"batch={batch} is for all {processes} processes together, so it must be a multiple of that."
+            )
+        if batch == processes and card.framing.size <= 128:  # BatchNorm cannot learn from a map of one cell
+            raise UserError(
+                f"batch={batch} is too small to train on {card.framing.size} px. Double it, or raise imgsz."
+            )
         self.batch_size, self.accumulate = batch, max(round((options.nbs or batch) / batch), 1)
         # On a CPU the network needs every core more than loading does.
-        workers = min(options.workers, core_count()) if self.device.type == "cuda" else 0
+        cores = max(core_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
+        workers = min(options.workers, cores) if self.device.type == "cuda" else 0
         if "workers" in options.model_fields_set:
             workers = options.workers
-        self.train_loader = Batches(samples, batch, options.seed, workers)
-        self.args = options.model_copy(
-            update={"batch": batch, "data": str(course.dataset.file), "device": str(self.device)}
-        )
+        self.train_loader = Batches(samples, batch, options.seed, workers, (world.rank(), processes))
+        device = str(self.device) if processes == 1 else options.device
+        self.args = options.model_copy(update={"batch": batch, "data": str(course.dataset.file), "device": device})
         # The card already holds the typed sizes and bands. Its zoom is the one to score at.
         scoring = options.model_dump(
             include=set(DataOptions.model_fields) - set(FramedOptions.model_fields) - {"zooms"}
@@ -107,7 +120,8 @@ class Trainer(Job):
         self.data = {"names": dict(enumerate(card.names)), "nc": len(card.names)}
         self.epoch, self.stop = self.standing.epochs, False
         self.tloss: dict[str, Tensor] = {}
-        self.metrics: dict[str, float] = {}
+        newest = self.standing.history[-1] if self.standing.history else {}
+        self.metrics = {key: value for key, value in newest.items() if key.startswith("metrics/")}
         self.fitness: float | None = None
         self.say(f"{course.train.describe()}\n{course.val.describe()}")
         splits = [course.train] if options.split == "train" else [course.train, course.val]
@@ -115,8 +129,9 @@ class Trainer(Job):
             LOGGER.warning(warning)
         if treatment := open_image(course.train.pictures[0].path, card.radiometry).treatment:
             self.say(f"Pixels of {course.train.pictures[0].path.name}: {treatment}")
+        where = str(self.device) if processes == 1 else f"{processes} {self.device.type} devices"
         self.say(
-            f"Training on {self.device} in {str(precision).removeprefix('torch.')}: {card.framing.describe()}, "
+            f"Training on {where} in {str(precision).removeprefix('torch.')}: {card.framing.describe()}, "
             f"{len(samples):,} samples an epoch, batch {batch}\nLogging results to {folder}"
         )
 
@@ -133,7 +148,12 @@ class Trainer(Job):
 
     def train(self) -> Scores:
         """Train to the end, and give the scores of the best checkpoint."""
-        write_text(self.save_dir / "args.yaml", yaml.safe_dump(self.args.model_dump(mode="json"), allow_unicode=True))
+        if world.leads():
+            write_text(
+                self.save_dir / "args.yaml", yaml.safe_dump(self.args.model_dump(mode="json"), allow_unicode=True)
+            )
+            for folder in (self.save_dir, self.last.parent):
+                remove_partials(folder)
         was_deterministic = torch.are_deterministic_algorithms_enabled()
         if self.args.deterministic:
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
@@ -142,16 +162,16 @@ class Trainer(Job):
             for event in ("on_pretrain_routine_start", "on_pretrain_routine_end", "on_train_start"):
                 self.run_callbacks(event)
             self._started = time.monotonic() - self.standing.seconds
-            self.stop = self.standing.epochs > 0 and self._progress(self.standing.epochs) >= 1
-            while not self.stop:
+            self.stop = self.standing.over or (self.standing.epochs > 0 and self._progress(self.standing.epochs) >= 1)
+            while not self._anyone_stops():
                 self.epoch = self.standing.epochs
                 self._train_epoch()
                 self._end_epoch()
             scores = self._finish()
             self.run_callbacks("on_train_end")
             return scores
-        except KeyboardInterrupt:
-            if self.last.exists() and not self.stop:
+        except (KeyboardInterrupt, OSError):  # such as a full disk
+            if self.last.exists():
                 LOGGER.info(f'\nStopped. To go on from the last whole epoch: yolo train resume model="{self.last}"')
             raise
         finally:
@@ -161,13 +181,13 @@ class Trainer(Job):
     def _progress(self, epochs_done: float) -> float:
         """The share of the run that is done: of its `time` if it has one, and otherwise of its epochs."""
         if self.args.time:
-            return min((time.monotonic() - self._started) / (self.args.time * 3600), 1)
+            return min(world.highest(time.monotonic() - self._started)[0] / (self.args.time * 3600), 1)
         return epochs_done / self.epochs
 
     def _train_epoch(self) -> None:
         self.run_callbacks("on_train_epoch_start")
         self.learner.train_mode()
-        torch.manual_seed(self.args.seed * 1_000_003 + self.epoch)
+        torch.manual_seed(self.args.seed * 1_000_003 + self.epoch + (world.rank() << 40))
         count = len(self.train_loader)
         if self.args.time and self.epoch:
             self.epochs = max(math.ceil(self.epoch / self._progress(self.epoch)), self.epoch + 1)
@@ -176,11 +196,11 @@ class Trainer(Job):
         self.tloss = {}
         for index, batch in enumerate(bar):
             self.run_callbacks("on_train_batch_start")
-            if self.args.plots and self.epoch == 0 and index < 3:
+            if self.args.plots and self.epoch == 0 and index < 3 and world.leads():
                 draw_batch(self.save_dir / f"train_batch{index}.jpg", batch, self.card.names)
             first = index - index % self.accumulate
             gathered = min(self.accumulate, count - first)
-            losses, measures = self.learner.backward(batch, 1 / gathered)
+            losses, measures = self.learner.backward(batch, 1 / gathered, index + 1 == first + gathered)
             self._record(index, losses, measures)
             if index + 1 == first + gathered:
                 progress = self._progress(self.epoch + first / count)
@@ -193,11 +213,18 @@ class Trainer(Job):
                 f"Epoch {self.epoch + 1}{'' if self.args.time else f'/{self.epochs}'}  {self._status()}"
             )
             self.run_callbacks("on_train_batch_end")
-            if self.stop:
+            if self._anyone_stops():
                 break
         bar.close()
+        self.learner.agree()
+        world.average(self.tloss.values())
         self.learner.check_finite()
         self.run_callbacks("on_train_epoch_end")
+
+    def _anyone_stops(self) -> bool:
+        """A callback may set `stop` in one process alone."""
+        self.stop = bool(world.highest(self.stop)[0])
+        return self.stop
 
     def _record(self, index: int, losses: dict[str, Tensor], measures: dict[str, Tensor]) -> None:
         """Take the epoch's batch number `index` into the means that are logged."""
@@ -208,18 +235,19 @@ class Trainer(Job):
         return "  ".join(f"{name.removesuffix('_loss')} {value:.3f}" for name, value in self.tloss.items())
 
     def _score(self, network: Network) -> Scores:
-        return self.validator(TorchRuntime(network, self.device))
+        return self.validator(TorchRuntime(fused(network), self.device))
 
     def _end_epoch(self) -> None:
         standing = self.standing
         standing.epochs += 1
         self.stop |= self._progress(standing.epochs) >= 1
+        self._anyone_stops()
         improved = False
         if self.args.val or self.stop:
             try:
                 scores = self._score(self.learner.averaged)
             except UserError as error:  # a damaged picture, which must not cost the training so far
-                self._checkpoint(resumable=True).save(self.last)
+                self._save(self.last, resumable=True)
                 raise UserError(f'{error}\nOnce that is mended: yolo train resume model="{self.last}"') from None
             self.metrics = scores.results_dict
             self.fitness = self.metrics.pop("fitness")
@@ -232,39 +260,45 @@ class Trainer(Job):
         standing.seconds = time.monotonic() - self._started
         row = {"epoch": standing.epochs, "time": standing.seconds}
         standing.history.append(row | self.label_loss_items(self.tloss) | self.metrics | self.lr)
+        standing.over = self.stop
         try:
-            write_history(self.csv, standing.history)
+            if world.leads():
+                write_history(self.csv, standing.history)
         except PermissionError:  # as on Windows while a spreadsheet has it open
             LOGGER.warning(f"{self.csv} is in use. Its rows will be written after the next epoch.")
 
         # best.pt goes first: a last.pt that records a best score must never be ahead of it.
         if improved:
-            self._checkpoint().save(self.best)
+            self._save(self.best)
         if self.args.save or self.stop:
-            self._checkpoint(resumable=not self.stop).save(self.last)
+            self._save(self.last, resumable=True)
             if self.args.save_period > 0 and self.epoch % self.args.save_period == 0:
-                self._checkpoint().save(self.last.with_name(f"epoch{self.epoch}.pt"))
+                self._save(self.last.with_name(f"epoch{self.epoch}.pt"))
             self.run_callbacks("on_model_save")
         self.run_callbacks("on_fit_epoch_end")
 
-    def _checkpoint(self, resumable: bool = False) -> Checkpoint:
+    def _save(self, path: Path, resumable: bool = False) -> None:
+        if not world.leads():
+            return
         options = self.args.model_dump(mode="json", exclude=_PRIVATE)
-        training = {"epochs": self.standing.epochs, "metrics": self.metrics, "options": options}
-        resume = {
-            "options": self.args.model_dump(mode="json", exclude_unset=True),
-            "standing": asdict(self.standing),
-            "learner": self.learner.state_dict(),
-        }
-        return Checkpoint(self.learner.averaged, self.card, training, resume if resumable else None)
+        training, resume = {"epochs": self.standing.epochs, "metrics": self.metrics, "options": options}, None
+        if resumable:
+            typed = self.args.model_dump(mode="json", exclude_unset=True)
+            resume = {"options": typed, "standing": asdict(self.standing), "learner": self.learner.state_dict()}
+        Checkpoint(self.learner.averaged, self.card, training, resume).save(path)
 
     def _finish(self) -> Scores:
         if not self.standing.best_epoch:  # The run ended before it was ever scored.
-            self._checkpoint().save(self.best)
+            self._save(self.best)
+        # Other machines may not see the leader's files.
+        self.best_network = copy.deepcopy(self.learner.averaged)
+        self.best_network.load_state_dict(world.from_leader(lambda: Checkpoint.load(self.best).network.state_dict()))
         scores = self.validator.metrics
         if not scores or self.standing.best_epoch != self.standing.epochs:
-            scores = self._score(Checkpoint.load(self.best).network.to(self.device))
+            scores = self._score(self.best_network)
         self.say(f"\n{self.standing.epochs} epochs took {self.standing.seconds / 60:.1f} minutes. Best: {self.best}")
         self.validator.report(self.save_dir)
-        if self.args.plots and self.csv.exists():
-            plot_results(self.csv)
+        if self.args.plots and world.leads() and self.csv.exists():
+            plot_history(self.csv)
+        world.from_leader(lambda: self._save(self.last))  # only now is there nothing left to resume
         return scores

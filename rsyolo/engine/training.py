@@ -8,11 +8,12 @@ import torch
 from ultralytics.utils import LOGGER, SETTINGS
 
 from rsyolo.catalog import find_config
+from rsyolo.engine import world
 from rsyolo.engine.checkpoint import Card, Checkpoint
 from rsyolo.engine.course import Course
 from rsyolo.engine.hardware import choose_device
 from rsyolo.engine.options import TrainOptions, parse_options
-from rsyolo.engine.runs import Callbacks, run_folder
+from rsyolo.engine.runs import Callbacks, shared_folder
 from rsyolo.engine.start import Start, load_pretrained, transfer
 from rsyolo.engine.trainer import Trainer
 from rsyolo.engine.two_stage import TwoStageTrainer
@@ -41,7 +42,7 @@ def with_recipe(given: dict[str, Any]) -> dict[str, Any]:
 
 def _with_loggers(callbacks: Callbacks) -> Callbacks:
     """Of stock's integrations, TensorBoard, if it is switched on. The others can upload."""
-    if not SETTINGS.get("tensorboard"):
+    if not SETTINGS.get("tensorboard") or not world.leads():
         return callbacks
     from ultralytics.utils.callbacks.tensorboard import callbacks as logger
 
@@ -79,18 +80,23 @@ def new_run(opened: Network, trained: Card | None, given: dict[str, Any], callba
             start.description if start else "Starting from random weights, so no stage of the backbone is frozen"
         )
     return _TRAINERS[spec.trainer](
-        network, course, card, options, run_folder(options, card.task, "train"), _with_loggers(callbacks)
+        network, course, card, options, shared_folder(options, card.task, "train"), _with_loggers(callbacks)
     )
 
 
-def resumed_run(path: Path, given: dict[str, Any], callbacks: Callbacks) -> Trainer:
-    """A trainer that goes on from the `last.pt` at `path`, in that run's folder."""
+def unfinished(path: Path) -> tuple[Checkpoint, dict[str, Any]]:
+    """The `last.pt` at `path`, and the options of its run."""
     checkpoint = Checkpoint.load(path)
     if not checkpoint.resume:
         raise UserError(
             f"{path} cannot be resumed: only an unfinished run's last.pt can. To fine-tune it, leave out resume."
         )
-    saved = checkpoint.resume["options"]
+    return checkpoint, checkpoint.resume["options"]
+
+
+def resumed_run(path: Path, given: dict[str, Any], callbacks: Callbacks) -> Trainer:
+    """A trainer that goes on from the `last.pt` at `path`, in that run's folder."""
+    checkpoint, saved = unfinished(path)
     before, options = parse_options(TrainOptions, saved), parse_options(TrainOptions, saved | given)
     fixed = [
         key

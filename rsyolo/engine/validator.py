@@ -8,6 +8,7 @@ import numpy as np
 from ultralytics.utils import LOGGER, TQDM
 
 from rsyolo.data import Dataset, Split
+from rsyolo.engine import world
 from rsyolo.engine.checkpoint import Card
 from rsyolo.engine.options import ValOptions
 from rsyolo.engine.outputs import Outputs
@@ -17,6 +18,7 @@ from rsyolo.engine.scoring import Evaluation
 from rsyolo.errors import UserError
 from rsyolo.files import unique_names
 from rsyolo.imagery import Image
+from rsyolo.labels import Annotation
 from rsyolo.labels.classes import plain
 from rsyolo.metrics import Scores
 from rsyolo.scene import Detections, detect_scenes
@@ -64,8 +66,8 @@ class Validator(Job):
         seen = set(self.card.seen.split())
         return sum(picture.fingerprint() in seen for picture in self.split.pictures) if seen else 0
 
-    def detect(self, runtime: Runtime) -> Evaluation:
-        options, pictures = self.args, self.split.pictures
+    def _detect_own_share(self, runtime: Runtime) -> list[Annotation]:
+        options, pictures = self.args, world.share(self.split.pictures)
         if options.single_cls:  # `classes` then picks labels, and not the model's classes
             options = options.model_copy(update={"classes": None, "agnostic_nms": True})
         search = plan_search(runtime, self.card, options, _CONF[self.card.oriented], options.batch)
@@ -78,6 +80,10 @@ class Validator(Job):
             objects = capped(detections, options.max_det, image).annotation()
             found.append(replace(objects, classes=np.zeros_like(objects.classes)) if options.single_cls else objects)
             self.run_callbacks("on_val_batch_end")
+        return found
+
+    def detect(self, runtime: Runtime) -> Evaluation:
+        found = world.unshared(world.from_each(lambda: self._detect_own_share(runtime)))
         self.evaluation = Evaluation(self.split, found, self.names, self.card.oriented)
         return self.evaluation
 
@@ -101,5 +107,6 @@ class Validator(Job):
     def report(self, folder: Path) -> None:
         """Print the latest scores, and write them, their pictures and the detections into `folder`."""
         self.save_dir = folder
-        self.save_detections(folder)
-        self.evaluation.report(folder, self.radiometry, self.args.plots, self.verbose)
+        if world.leads():
+            self.save_detections(folder)
+            self.evaluation.report(folder, self.radiometry, self.args.plots, self.verbose)

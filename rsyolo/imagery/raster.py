@@ -14,7 +14,7 @@ from rasterio.io import DatasetReader
 
 from rsyolo.errors import UserError
 from rsyolo.imagery.base import Image, Window, as_grey
-from rsyolo.imagery.gdal import georeference_of, open_dataset
+from rsyolo.imagery.gdal import OFFLINE, georeference_of, open_dataset
 from rsyolo.imagery.georeference import Georeference
 from rsyolo.imagery.radiometry import RGB, UNCHANGED, Radiometry, Stretch, describe
 
@@ -91,7 +91,7 @@ class Raster(Image):
         cap = {} if "GDAL_CACHEMAX" in os.environ else {"GDAL_CACHEMAX": min(max(row, 64 << 20), 512 << 20)}
         method = Resampling.nearest if "palette" in self.tags else Resampling.average
         try:
-            with rasterio.Env(**cap):
+            with rasterio.Env(**OFFLINE, **cap):
                 shape = size and (len(bands or file.indexes), size[1], size[0])
                 return np.dstack(file.read(bands, window=extent, out_shape=shape, resampling=method))
         except RasterioError:

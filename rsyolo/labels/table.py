@@ -55,10 +55,12 @@ def to_csv(
     names: Sequence[str],
     place: Georeference | None,
     constants: dict[str, Any],
+    ids: list[int] | None = None,
     header: bool = True,
 ) -> str:
-    """Each object's attributes, its centre on the ground, and its corners in pixels, after the `constants`."""
-    columns = {name: [value] * len(objects) for name, value in constants.items()} | attributes(objects, names, place)
+    """The `constants`, and each object's track, attributes, centre on the ground, and corners in pixels."""
+    columns = {name: [value] * len(objects) for name, value in constants.items()}
+    columns |= ({} if ids is None else {"track_id": ids}) | attributes(objects, names, place)
     if place:
         lon, lat = lonlat_rings(objects, place).mean(1).T
         columns |= {"longitude": ((lon + 180) % 360 - 180).round(8).tolist(), "latitude": lat.round(8).tolist()}

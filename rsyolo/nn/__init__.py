@@ -1,5 +1,9 @@
 """Blocks, backbones, necks and heads, and the builder that makes a network of a model YAML."""
 
+from rsyolo.stock_import import import_ultralytics
+
+import_ultralytics()
+
 from rsyolo.nn.anchor_free import PointHead
 from rsyolo.nn.backbones import Timm
 from rsyolo.nn.builder import build_network

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.module import register_module_parameter_registration_hook
 from ultralytics.nn import modules as stock
 
 from rsyolo.errors import UserError
@@ -21,6 +22,7 @@ from rsyolo.nn.rpn import RPN
 from rsyolo.nn.spec import Choice, ModelSpec, Row, as_mapping
 
 _PROBE = 128
+_MOST_PARAMETERS, _MOST_TENSORS = 10**9, 20_000
 
 
 @dataclass(frozen=True)
@@ -100,17 +102,32 @@ def _layer(spec: ModelSpec, row: Row, inputs: Any) -> nn.Module:
     return made[0] if repeats == 1 else nn.Sequential(*made)
 
 
+def _counter() -> Callable[[nn.Module, str, Tensor], None]:
+    """A hook that sees each parameter before it is filled, and so before it takes any memory."""
+    sizes: list[int] = []
+
+    def count(module: nn.Module, name: str, weight: Tensor) -> None:
+        sizes.append(weight.numel() + (sizes[-1] if sizes else 0))
+        if sizes[-1] > _MOST_PARAMETERS or len(sizes) > _MOST_TENSORS:
+            raise UserError(
+                f"the model passes the limit of {_MOST_PARAMETERS:,} parameters in {_MOST_TENSORS:,} tensors."
+            )
+
+    return count
+
+
 def build_network(spec: ModelSpec, origin: str = "the model") -> Network:
     """The network that `spec` describes, with random weights. `origin` names its file in errors."""
     outputs: list[Any] = [torch.zeros(1, spec.channels, _PROBE, _PROBE)]
-    layers = []
+    layers, count = [], _counter()
     for index, row in enumerate(spec.backbone + spec.head):
         try:
             inputs = gather(row[0], outputs)
-            layers.append(_layer(spec, row, inputs))
+            with register_module_parameter_registration_hook(count):
+                layers.append(_layer(spec, row, inputs))
             with torch.no_grad():
                 outputs.append(layers[-1].eval()(inputs))
-        except (UserError, TypeError, ValueError, IndexError, RuntimeError) as error:
+        except Exception as error:  # A row's arguments can make a module raise anything.
             raise UserError(f"{origin}, layer {index} ({row[2]}): {error}") from error
     if not isinstance(layers[-1], Stage) or not isinstance(outputs[-1], Tensor):
         raise UserError(f"{origin}: the last layer must be a head, such as RetinaHead.")

@@ -24,6 +24,7 @@ def deform_conv(features: Tensor, offsets: Tensor, weight: Tensor, stride: int =
     y = (shifts[..., 0] + top[:, None, :, None, None]).flatten(1, 4)[..., None]
     x = (shifts[..., 1] + left[None, :, None, :, None]).flatten(1, 4)[..., None]
     patches = bilinear_sums(features, x, y, torch.ones_like(x)).reshape(batch, rows, columns, kernel**2, -1)
+    patches = patches.to(weight.dtype)
     if weight.shape[1] == features.shape[1]:
         output = linear(patches.flatten(3), weight.permute(0, 2, 3, 1).flatten(1))
     else:

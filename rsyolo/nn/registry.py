@@ -1,6 +1,8 @@
 """The names that a model YAML may use. Nothing else can be reached from one."""
 
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 from torch import nn
@@ -34,8 +36,26 @@ def register(factory: Factory) -> Factory:
     return factory
 
 
+def is_registered(name: str) -> bool:
+    return name in _REGISTRY
+
+
+def plugins_in(content: Any) -> dict[str, str]:
+    """The users' own modules that any part of a model YAML names, each with the name of its file."""
+    if isinstance(content, dict | list | tuple):
+        parts = content.values() if isinstance(content, dict) else content
+        return {name: file for part in parts for name, file in plugins_in(part).items()}
+    factory = _REGISTRY.get(content) if isinstance(content, str) else None
+    if not factory or factory.__module__.partition(".")[0] in ("rsyolo", "ultralytics", "torch"):
+        return {}
+    return {content: Path(getattr(sys.modules.get(factory.__module__), "__file__", None) or "my.py").name}
+
+
 def lookup(name: str) -> Callable[..., Any]:
     if name not in _REGISTRY:
-        hint = suggestion(name, _REGISTRY) or " Name your own with rsyolo.nn.register before opening the model."
+        hint = (
+            suggestion(name, _REGISTRY)
+            or ' If it is your own, name its file: plugins=my.py, or YOLO(model, plugins="my.py").'
+        )
         raise UserError(f'no module is called "{name}".{hint}')
     return _REGISTRY[name]

@@ -2,15 +2,15 @@
 
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field
 
 from rsyolo.catalog import find_model
 from rsyolo.errors import UserError
 from rsyolo.files import read_yaml, validated
 
-Row = tuple[int | list[int], PositiveInt, str, list[Any]]
+Row = tuple[int | list[int], Annotated[int, Field(ge=1, le=100)], str, list[Any]]
 # A registered name, or a mapping of `type` to that name and of its arguments to their values.
 Choice = str | dict[str, Any]
 
@@ -23,13 +23,13 @@ class ModelSpec(BaseModel):
     rsyolo: Literal[1, True]
     about: str = ""
     trainer: Literal["one-stage", "two-stage"] = "one-stage"
-    nc: PositiveInt = 1
-    channels: PositiveInt = 3
+    nc: int = Field(1, ge=1, le=100_000)
+    channels: int = Field(3, ge=1, le=1024)
     rect: bool = False
     scale: str | None = None
     scales: dict[str, dict[str, Any] | tuple[float, float, float]] = {}
-    backbone: list[Row]
-    head: list[Row] = Field(min_length=1)
+    backbone: list[Row] = Field(max_length=1000)
+    head: list[Row] = Field(min_length=1, max_length=1000)
     assigner: Choice | None = None
     losses: dict[str, Choice] = {}
     train: dict[str, Any] = {}

@@ -46,6 +46,11 @@ class Search:
     zooms: tuple[float, ...] = (1,)
     flips: bool = False
 
+    @property
+    def faintest(self) -> float:
+        """The least confidence that matters: a faint sighting in one tile still counts towards a clear one's mean."""
+        return min(self.conf, max(self.conf / 4, _FAINTEST))
+
     def scales(self, image: Image) -> list[float]:
         """The network's pixels per pixel of `image`, for each zoom."""
         place = image.georeference
@@ -180,8 +185,7 @@ def detect_scenes(
         if batch := [item for item in items if item]:
             output = _candidates(network, stack_tiles([pixels for _, _, pixels in batch], search), search)
             for (scene, number, _), candidates in zip(batch, output, strict=True):
-                # A faint sighting in one tile still counts towards the mean with a clear one in another.
-                conf = min(search.conf, max(search.conf / 4, _FAINTEST)) if len(scene.tiles) > 1 else search.conf
+                conf = search.faintest if len(scene.tiles) > 1 else search.conf
                 scene.parts[number] = _in_tile(candidates, *scene.tiles[number], search, conf)
                 scene.in_batch -= 1
         while scenes and scenes[0].done:

@@ -167,7 +167,7 @@ def test_a_backbone_that_cannot_be_fetched_is_never_skipped_in_silence(train, mo
         ({"epoch": 3}, 'Did you mean "epochs"'),
         ({"epochs": "many"}, "epochs='many' is not valid"),
         ({"optimizer": "MuSGD"}, "optimizer='musgd' is not valid"),
-        ({"device": "0,1"}, "one device"),
+        ({"device": "0,99"}, "is not available"),
         ({"overlap": 64}, "overlap=64 is too much"),
         ({"task": "segment"}, "task=segment does not apply"),
     ],

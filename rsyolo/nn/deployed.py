@@ -1,0 +1,46 @@
+"""Copies of a trained network that only run, and run faster."""
+
+import copy
+from itertools import pairwise
+from typing import TypeVar
+
+from timm.models.resnet import BasicBlock, Bottleneck
+from torch import nn
+from torch.nn.utils import fuse_conv_bn_eval
+from ultralytics.nn.modules import Conv
+
+from rsyolo.nn.fmm import FMM
+
+Module = TypeVar("Module", bound=nn.Module)
+
+
+def _in_a_row(module: nn.Module) -> list[tuple[str, str]]:
+    """The names of children of which the second takes the first's output, and nothing else does."""
+    if isinstance(module, nn.Sequential):
+        return list(pairwise(name for name, _ in module.named_children()))
+    if isinstance(module, BasicBlock | Bottleneck | FMM):
+        return [(f"conv{number}", f"bn{number}") for number in (1, 2, 3)]
+    return [("conv", "bn")] if isinstance(module, Conv) else []
+
+
+def fused(network: Module) -> Module:
+    """A copy for evaluation, with BatchNorm folded into the convolutions before it."""
+    network = copy.deepcopy(network).eval().requires_grad_(False)
+    for module in list(network.modules()):
+        for first, second in _in_a_row(module):
+            conv, norm = getattr(module, first, None), getattr(module, second, None)
+            if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d and norm.track_running_stats:
+                setattr(module, first, fuse_conv_bn_eval(conv, norm))
+                setattr(module, second, nn.Identity())
+        if isinstance(module, Conv) and isinstance(module.act, nn.SiLU):
+            module.act = nn.SiLU(inplace=True)
+    return network
+
+
+def halved(network: Module) -> Module:
+    """A copy whose layers compute in fp16. Boxes are decoded in fp32, since fp16 has half-pixel steps at 1,000."""
+    network = copy.deepcopy(network)
+    for module in network.modules():
+        if any(True for _ in module.parameters(recurse=False)):
+            module.half().register_forward_pre_hook(lambda _, inputs: (inputs[0].half(), *inputs[1:]))
+    return network
