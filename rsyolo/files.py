@@ -73,6 +73,12 @@ def _check_extent(content: Any, path: Path) -> None:
 
 
 class _Loader(yaml.SafeLoader):
+    def fetch_flow_collection_start(self, kind: type) -> None:
+        """The scanner's time grows as the square of the brackets that are open."""
+        if self.flow_level > DEEPEST_YAML:
+            raise ValueError(f"it is nested more than {DEEPEST_YAML} deep")
+        super().fetch_flow_collection_start(kind)
+
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
         """Merges (`<<`) copy their entries, so they must be stopped while the file is still being read."""
         super().flatten_mapping(node)

@@ -27,5 +27,6 @@ rs-yolov5:
   fixed_anchors: {"autoanchor: true": "autoanchor: false"}
 rs-yolo-obb:
   adamw: {"optimizer: Muon": "optimizer: AdamW"}
-  paper_tsda: {"{type: TSDA, predicted: 0.5, most: 13, smallest: 2}": "TSDA"}
+  paper_tsda: {"smallest: 2": "smallest: 0"}
+  predicted_tsda: {"smallest: 2": "smallest: 2, predicted: 0.5, most: 13"}
   focal: {"quality: true": "quality: false", "QFL, beta: 2": "Focal"}

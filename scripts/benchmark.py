@@ -1,4 +1,4 @@
-"""Runs rsyolo and its peers in turn, on the same inputs and threads. docs/benchmarks.md has the results.
+"""Merging, memory, checking, scoring and model sizes. docs/benchmarks.md has the results; speed.py has the rest.
 
 python -m scripts.benchmark scenes NWPU_FOLDER STOCK_WEIGHTS   # needs the extra `bench`
 python -m scripts.benchmark large | check | score | models
@@ -11,7 +11,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 os.environ |= {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_VERBOSE": "false"}
 
@@ -20,7 +19,6 @@ import numpy as np
 import rasterio
 import shapely
 import torch
-import ultralytics
 
 from rsyolo import YOLO
 from rsyolo.boxes import to_corners
@@ -31,58 +29,24 @@ from rsyolo.labels import Annotation
 from rsyolo.metrics import match_scene, score
 from rsyolo.nn import load_spec
 from scripts.patchwork import nwpu_patchwork
-from tests.painted import paint_patchwork
-
-_PLACE = {"crs": "EPSG:32617", "transform": rasterio.Affine(1, 0, 400_000, 0, -1, 3_000_000)}
-
-
-def timed(work: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
-    started = time.perf_counter()
-    result = work(*arguments, **options)
-    return time.perf_counter() - started, result
+from scripts.peers import Slicers, timed
+from tests.painted import UTM, paint_patchwork
 
 
 def scenes(folder: Path, nwpu: str, weights: str) -> None:
     """Right and false detections at confidence 0.25 on a 4,096 px patchwork, in 640 px tiles that overlap by 128."""
-    import supervision
-    from sahi import AutoDetectionModel
-    from sahi.predict import get_sliced_prediction
-
     pixels, truth, names = nwpu_patchwork(Path(nwpu), 4096)
-    bgr, threads, blank = pixels[..., ::-1].copy(), torch.get_num_threads(), pixels[:640, :640]
-    ours, stock = YOLO(weights), ultralytics.YOLO(weights)
-    wrapped = AutoDetectionModel.from_pretrained("ultralytics", model_path=weights, confidence_threshold=0.25)
-    for warm_up in (ours, stock, wrapped.perform_inference):
-        warm_up(blank)
-    torch.set_num_threads(threads)  # stock has lowered it
-
-    def with_sahi() -> Annotation:
-        sizes: dict[str, Any] = {
-            "slice_height": 640,
-            "slice_width": 640,
-            "overlap_height_ratio": 0.2,
-            "overlap_width_ratio": 0.2,
-        }
-        found: Any = get_sliced_prediction(
-            pixels, wrapped, **sizes, perform_standard_pred=False, verbose=0
-        ).object_prediction_list
-        corners = [one.mask.segmentation[0][:8] for one in found]
-        return Annotation.of(corners, [one.category.id for one in found], scores=[one.score.value for one in found])
-
-    def with_supervision() -> Annotation:
-        slicer = supervision.InferenceSlicer(
-            lambda tile: supervision.Detections.from_ultralytics(stock(tile)[0]), slice_wh=640, overlap_wh=128
-        )
-        found: Any = slicer(bgr)
-        return Annotation.of(found.data["xyxyxyxy"], found.class_id, scores=found.confidence)
-
-    print(f"{len(truth)} objects\n| Tool | Seconds | AP50 | Right | False |")
-    runs = {"SAHI": with_sahi, "supervision": with_supervision, "rsyolo": lambda: ours(bgr)[0].annotation()}
+    ours, slicers = YOLO(weights), Slicers(weights)
+    print(f"{len(truth)} objects\n| Tool | AP50 | Right | False |")
+    runs = {
+        "SAHI": slicers.sahi,
+        "supervision": slicers.supervision,
+        "rsyolo": lambda rgb: ours(rgb[..., ::-1])[0].annotation(),
+    }
     for name, run in runs.items():
-        seconds, found = timed(run)
-        matches = match_scene(truth, found)
+        matches = match_scene(truth, run(pixels))
         right, false = ((matches.verdicts[:, 0] == verdict).sum() for verdict in (1, 0))
-        print(f"| {name} | {seconds:.1f} | {score([matches], names).mean('AP50'):.3f} | {right} | {false} |")
+        print(f"| {name} | {score([matches], names).mean('AP50'):.3f} | {right} | {false} |")
 
 
 def _predict_alone(scene: Path, weights: str) -> None:
@@ -105,7 +69,7 @@ def large(folder: Path, weights: str = "tests/fixtures/format-1.pt") -> None:
     patch[:, :480, :480] = paint_patchwork(5)[0].transpose(2, 0, 1)
     print("| Side | Tiles | ms a tile | Seconds in all | Detections | Peak GB |", flush=True)
     for side in (4000, 40_000):
-        profile = {"dtype": "uint8", "tiled": True, "blockxsize": 400, "blockysize": 400, "bigtiff": "yes", **_PLACE}
+        profile = {"dtype": "uint8", "tiled": True, "blockxsize": 400, "blockysize": 400, "bigtiff": "yes", **UTM}
         with (
             rasterio.Env(GDAL_CACHEMAX=64 << 20),
             rasterio.open(folder / "a.tif", "w", "GTiff", side, side, 3, **profile) as file,

@@ -10,6 +10,7 @@ from rsyolo.assign import Targets
 from rsyolo.catalog import CFG
 from rsyolo.engine.exported import OnnxRuntime
 from rsyolo.engine.runtime import TorchRuntime
+from rsyolo.nn.deployed import fused
 from tests.oracles import box
 
 MODELS = [f"{path.stem}-n.yaml" for path in sorted((CFG / "models").glob("*.yaml"))]
@@ -100,6 +101,11 @@ def test_onnx_gives_the_same_output_in_standard_operators_at_any_size(fitted, tm
     runtime = OnnxRuntime(path, CPU)
     for pixels in ((noise(3, 96, 160, 3) * 255).byte(), torch.zeros(1, 64, 32, 3, dtype=torch.uint8)):
         assert agreeing(runtime(pixels), TorchRuntime(model.model, CPU)(pixels)) > 0.98
+
+
+def test_the_fused_copy_gives_the_same_output(fitted):
+    model, _ = fitted
+    assert agreeing(fused(model.model)(noise(1, 3, 96, 96)), model.model(noise(1, 3, 96, 96))) > 0.98
 
 
 def test_visualize_draws_a_heat_map(fitted, tmp_path):

@@ -2,10 +2,12 @@
 
 import json
 import os
+import random
 import re
 import time
 import tracemalloc
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -13,7 +15,7 @@ import numpy as np
 import psutil
 import pytest
 import yaml
-from hypothesis import HealthCheck, given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from rsyolo import YOLO, files
@@ -120,19 +122,19 @@ DETECTIONS = {
 }
 
 
-@st.composite
-def damaged(draw, content):
+def damaged(content, seed):
     """`content` after a few cuts, changed bytes, repeated stretches, and values swapped for hostile ones."""
-    for _ in range(draw(st.integers(1, 3))):
-        kind, at = draw(st.sampled_from("sssscbr")), draw(st.integers(0, len(content)))
+    luck = random.Random(seed)  # even over the file, where Hypothesis's own numbers would crowd its start
+    for _ in range(luck.choice([1, 1, 1, 2, 3])):
+        kind, at = luck.choice("sssssscbr"), luck.randint(0, len(content))
         if kind == "s" and (token := TOKEN.search(content, at)):
-            content = content[: token.start()] + draw(st.sampled_from(HOSTILE)) + content[token.end() :]
+            content = content[: token.start()] + luck.choice(HOSTILE) + content[token.end() :]
         elif kind == "c":
             content = content[:at]
         elif kind == "r":
-            content = content[:at] + content[at : at + 20] * draw(st.sampled_from([0, 2, 500])) + content[at + 20 :]
+            content = content[:at] + content[at : at + 20] * luck.choice([0, 2, 500]) + content[at + 20 :]
         else:
-            noise = draw(st.binary(min_size=1, max_size=4))
+            noise = luck.randbytes(luck.randint(1, 4))
             content = content[:at] + noise + content[at + len(noise) :]
     return content
 
@@ -141,10 +143,8 @@ def survives(path, read, examples=150):
     """`read` works on the file at `path` as it is, and on damaged copies gives a result or our own error."""
     assert read()
 
-    @settings(
-        max_examples=int(examples * float(os.environ.get("RSYOLO_FUZZ", 1))), suppress_health_check=list(HealthCheck)
-    )
-    @given(damaged(path.read_bytes()))
+    @settings(max_examples=int(examples * float(os.environ.get("RSYOLO_FUZZ", 1))), phases=[Phase.generate])
+    @given(st.integers(0, 2**32).map(partial(damaged, path.read_bytes())))
     def attempt(content):
         path.write_bytes(content)
         started, peak = time.process_time(), psutil.Process().memory_info().rss
@@ -239,9 +239,9 @@ def doubling(line):
     ("text", "message"),
     [
         (doubling("[#, #, #, #]"), "more than 1,000,000 values"),
-        (doubling("{<<: [#, #, #, #]}"), "more than 100,000 entries"),
+        (doubling("{<<: [#, #, #, #]}"), "more than 100,000 entries|is missing"),  # a newer PyYAML does not copy them
         ("a: &a [*a]", "nested more than 32 deep"),
-        ("a: " + "[" * 5000, "cannot be parsed"),
+        ("a: " + "[" * 5000, "nested more than 32 deep"),
         ("#" * (5 << 20), "the limit is 4"),
         ("backbone: []\nhead: [[-1, 1000000, Conv, [8]]]", "less than or equal to 100"),
         ("backbone: []\nhead: [[-1, 1, Conv, [100000000, 3]]]", "limit of 1,000,000,000 parameters"),

@@ -5,6 +5,7 @@ import yaml
 
 from rsyolo import YOLO
 from rsyolo.catalog import CFG
+from tests.oracles import same_detections
 from tests.painted import paint_patchwork, write_bars, write_layer, write_raster
 
 pytestmark = pytest.mark.slow
@@ -14,10 +15,22 @@ FLOORS = {"rs-retina-obb": (0.95, 0.80)}
 USUAL_FLOORS = (0.90, 0.60)
 
 
+def check_exports(model, folder):
+    """With and without NMS inside, ONNX gives a trained model's detections on pictures of several sizes."""
+    scene = paint_patchwork(4, size=192)[0][..., ::-1]
+    pictures = [scene[:192, :192], scene[:130, :300], scene]
+    for nms in (False, True):
+        exported = YOLO(model.export(nms=nms, dynamic=nms, project=folder))
+        for ours, theirs in zip(model(pictures, rect=nms), exported(pictures, rect=nms), strict=True):
+            assert len(ours)
+            assert same_detections(ours, theirs, pixels=0.05) == 1
+
+
 @pytest.mark.parametrize("family", sorted(path.stem for path in (CFG / "models").glob("*.yaml")))
 def test_rotated_bars_from_scratch(family, tmp_path):
     data = write_bars(tmp_path / "bars", train=160, val=60, size=192)
-    scores = YOLO(f"{family}-n.yaml").train(
+    model = YOLO(f"{family}-n.yaml")
+    scores = model.train(
         data=data,
         imgsz=192,
         epochs=60 if family == "rs-yolov5" else 20,
@@ -28,6 +41,7 @@ def test_rotated_bars_from_scratch(family, tmp_path):
     )
     assert scores.mean("AP50") >= FLOORS.get(family, USUAL_FLOORS)[0]
     assert scores.mean("AP75") >= FLOORS.get(family, USUAL_FLOORS)[1]
+    check_exports(model, tmp_path)
 
 
 def test_labelling_a_quarter_of_a_scene_is_as_good_as_cutting_that_quarter_out(tiny_model, tmp_path):

@@ -33,7 +33,7 @@ def _lower(value: Any) -> str:
 
 
 def _square(value: Any) -> Any:
-    if isinstance(value, list | tuple) and len(set(value)) != 1:
+    if isinstance(value, list | tuple) and not (value and all(side == value[0] for side in value)):
         raise ValueError("give one number, the side of a square")
     return value[0] if isinstance(value, list | tuple) else value
 

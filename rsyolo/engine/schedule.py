@@ -12,7 +12,7 @@ from rsyolo.nn import Network
 from rsyolo.nn.blocks import OutputLayer
 
 # Rate and weight decay, where none is given.
-_USUAL = {"sgd": (0.01, 5e-4), "adam": (1e-3, 0.0), "adamw": (1e-3, 0.05), "muon": (4e-3, 0.05)}
+_USUAL = {"sgd": (0.01, 5e-4), "adam": (1e-3, 0.0), "adamw": (1e-3, 0.05), "muon": (0.01, 0.05)}
 # With no warm-up given, it ends after this many steps or this share of the run, whichever comes first.
 _WARMUP_STEPS, _WARMUP_SHARE = 500, 0.06
 

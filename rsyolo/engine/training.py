@@ -23,6 +23,7 @@ from rsyolo.nn import Network, build_network
 from rsyolo.nn.stock_heads import STOCK_GAINS
 
 _TRAINERS: dict[str, type[Trainer]] = {"one-stage": Trainer, "two-stage": TwoStageTrainer}
+_MUON_FINE_TUNING = 0.002  # Its steps are all of one size, and at its usual rate they would undo what was loaded.
 _RIVALS = {"warmup_steps": ("warmup_epochs",), "cos_lr": ("lr_steps",), "lrf": ("lr_steps",)}
 # What may differ when a run goes on, since none of it changes what is learnt.
 _CHANGEABLE = {"data", "device", "workers", "cache", "verbose", "plots", "save_period", "patience", "val", "batch"}
@@ -73,6 +74,8 @@ def new_run(opened: Network, trained: Card | None, given: dict[str, Any], callba
         options = options.model_copy(update={"freeze_stages": 0, "freeze_norm": False})
     elif options.backbone_lr is None:
         options = options.model_copy(update={"backbone_lr": 0.5})
+    if start and start.whole_backbone and options.optimizer == "muon" and options.lr0 is None:
+        options = options.model_copy(update={"lr0": _MUON_FINE_TUNING})
     if channels not in (1, 3) and "freeze_stages" not in options.model_fields_set:
         options = options.model_copy(update={"freeze_stages": 0})  # the stem has yet to tell the bands apart
     if options.verbose:

@@ -61,7 +61,7 @@ def open_dataset(path: Path, depth: int = 0) -> DatasetReader:
     try:
         with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning), rasterio.Env(**OFFLINE):
             dataset = DatasetReader(path.absolute(), driver=["VRT"] if is_vrt else _DRIVERS)
-            refusal = _refusal(dataset)
+            refusal, _ = _refusal(dataset), dataset.colorinterp  # which reads the rest of the header
     except (RasterioError, CPLE_BaseError, CRSError, UnicodeDecodeError):
         cause = "this is not a raster that can be read" if path.exists() else "no such file"
         raise UserError(f"{path}: {cause}.") from None

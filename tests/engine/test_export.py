@@ -115,8 +115,9 @@ def test_each_format_needs_nothing_but_its_file(model, bars, tmp_path, options, 
     assert same_detections(model(SCENE)[0], again(SCENE)[0], pixels) > 0.97
     ours, theirs = (one.val(data=bars, project=tmp_path, plots=False).mean("AP50") for one in (model, again))
     assert theirs == pytest.approx(ours, abs=0.005)
+    private = (Path(sys.prefix), Path(exporter.__file__).parents[2], tmp_path)
     for file in path.iterdir() if path.is_dir() else [path]:
-        assert not re.search(rb"site-packages|rsyolo.nn.\w+\.py|" + re.escape(bytes(tmp_path)), file.read_bytes())
+        assert not re.search(b"|".join(re.escape(bytes(place)) for place in private), file.read_bytes())
     if options.get("half"):
         assert onnx.TensorProto.FLOAT16 in {tensor.data_type for tensor in onnx.load(path).graph.initializer}
 
