@@ -81,7 +81,7 @@ def _train_and_score(model: str, data: str, folder: Path, options: dict[str, Any
     spent = read_json(clock) if clock.exists() and last.exists() else {"wall": 0, "processor": 0, "epochs": 0}
     if "time" in options or spent["epochs"] < options.get("epochs", 100):
         learner = (rsyolo.YOLO if ours else ultralytics.YOLO)(last if last.exists() else model)
-        origin = {}
+        origin: dict[str, float] = {}
 
         def start(_: Any) -> None:
             torch.set_num_threads(threads)  # stock leaves a core idle

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 import ultralytics
 
+from rsyolo.engine.hardware import keep_freed_memory
 from rsyolo.labels import Annotation
 
 
@@ -17,6 +18,15 @@ def timed(work: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[fl
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
     return time.perf_counter() - started, result
+
+
+def as_a_peer(work: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Without rsyolo's setting of the allocator: with the highest thresholds that glibc reaches by itself."""
+    keep_freed_memory(64 << 20, 32 << 20)
+    try:
+        return work(*arguments, **options)
+    finally:
+        keep_freed_memory()
 
 
 def keep_threads() -> None:

@@ -36,7 +36,7 @@ from rsyolo.engine.hardware import choose_device
 from rsyolo.imagery import open_image
 from rsyolo.labels import Annotation, ClassNames, annotation_of, read_dota, to_geojson, to_yolo
 from scripts.patchwork import nwpu_patchwork
-from scripts.peers import Slicers, keep_threads, timed
+from scripts.peers import Slicers, as_a_peer, keep_threads, timed
 from scripts.shares import shares
 from tests.painted import write_raster
 
@@ -57,7 +57,9 @@ def report(work: str, ours: list[float], peers: dict[str, list[float]]) -> None:
 
 
 def race(work: str, ours: Callable[[], Any], peers: dict[str, Callable[[], Any]], rounds: int = ROUNDS) -> None:
-    times = np.array([[timed(run)[0] for run in (ours, *peers.values())] for _ in range(rounds)]).T.tolist()
+    times = np.array(
+        [[timed(ours)[0], *(as_a_peer(timed, peer)[0] for peer in peers.values())] for _ in range(rounds)]
+    ).T.tolist()
     report(work, times[0], dict(zip(peers, times[1:], strict=True)))
 
 
@@ -98,8 +100,8 @@ def scene(folder: Path, nwpu: str, weights: str, **_: Any) -> None:
         slicer(pixels[:640, :640])
         batch = min((1, 4, 8, *[16, 32] * ON_GPU), key=lambda batch: timed(slicer, corner, batch)[0])
         peers[f"{name}, batch {batch}"] = partial(through, slicer, batch)
-    model(pixels[:640, :640])
-    race("A scene, file to GeoJSON", partial(model, path, save_as="geojson", project=folder), {**peers})
+    model.predict(pixels[:640, :640])
+    race("A scene, file to GeoJSON", partial(model.predict, path, save_as="geojson", project=folder), {**peers})
 
 
 def write_tiles(folder: Path, tiles: list[tuple[np.ndarray, Annotation]], names: list[str]) -> Path:
@@ -132,7 +134,7 @@ def val(folder: Path, dota: str, weights: str, **_: Any) -> None:
 
 def picture(folder: Path, dota: str, weights: str, **_: Any) -> None:
     pixels = harbour(dota)[0][:1024, :1024].copy()
-    ours, stock = (partial(kind(weights), pixels, imgsz=1024) for kind in (rsyolo.YOLO, ultralytics.YOLO))
+    ours, stock = (partial(kind(weights).predict, pixels, imgsz=1024) for kind in (rsyolo.YOLO, ultralytics.YOLO))
     count, _theirs = len(ours()[0]), stock()
     race(f"One 1,024 px picture, {count} detections", ours, {"stock": stock}, 7)
 
@@ -165,7 +167,10 @@ def train(folder: Path, dota: str, **_: Any) -> None:
             tiles.append((pixels, Annotation.of(to_corners(boxes).numpy(), rng.integers(2, size=count))))
         data = write_tiles(folder / str(count), tiles, ["a", "b"])
         options = {"data": data, "imgsz": 1024, "batch": batch, "pretrained": False, "plots": False, "project": folder}
-        runs = {name: _steps(ultralytics.YOLO(f"{name}.yaml"), **options) for name in ("yolo11n-obb", "yolo26n-obb")}
+        runs = {
+            name: as_a_peer(_steps, ultralytics.YOLO(f"{name}.yaml"), **options)
+            for name in ("yolo11n-obb", "yolo26n-obb")
+        }
         ours, memory = _steps(rsyolo.YOLO("rs-yolo-obb-n.yaml"), **options)
         report(f"Training, {count:,} objects a tile", ours, {name: times for name, (times, _peak) in runs.items()})
         if ON_GPU:

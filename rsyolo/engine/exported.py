@@ -19,7 +19,6 @@ from rsyolo.engine.hardware import choose_device
 from rsyolo.engine.runtime import Runtime, joined
 from rsyolo.errors import UserError
 from rsyolo.files import read_yaml
-from rsyolo.scene import Search
 
 CARD_KEY = "rsyolo_card"
 
@@ -85,6 +84,8 @@ def onnx_session(model: Path | bytes, device: torch.device) -> Any:
 class OnnxRuntime(ExportedRuntime):
     """If the file has NMS inside, its detections are given as candidates again, so that all else is the same."""
 
+    _warned = False
+
     def _load(self) -> dict[str, Any]:
         self._session = onnx_session(self.path, self.device)
         self._has_nms = bool(self._session.get_overridable_initializers())
@@ -93,10 +94,6 @@ class OnnxRuntime(ExportedRuntime):
     def _input_shape(self, metadata: dict[str, Any]) -> tuple[int | None, int | None]:
         batch, _, side, _ = (size if isinstance(size, int) else None for size in self._session.get_inputs()[0].shape)
         return batch, side
-
-    def prepare(self, search: Search) -> None:
-        super().prepare(search)
-        self._warned = False
 
     def _run_whole(self, images: Tensor) -> Tensor:
         inputs, search = {"images": images.cpu()}, self._search

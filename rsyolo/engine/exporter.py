@@ -140,10 +140,10 @@ class Exporter(Job):
         path.write_bytes(model.SerializeToString())
         # A confidence that some hundreds pass, whatever the network makes of the test picture.
         scores = candidates[0, 4 : -1 if oriented else None].amax(0)
-        conf = scores.topk(min(_COMPARED, len(scores))).values[-1]
+        low = scores.topk(min(_COMPARED, len(scores))).values[-1]
         images = as_input(pixels, _CPU).contiguous().numpy()
-        given = onnx_session(path, _CPU).run(None, {"images": images, "conf": conf.numpy()})[0][0]
-        expected = Suppression(oriented, most)(candidates[:1], conf, iou, torch.tensor(options.agnostic_nms))[0]
+        given = onnx_session(path, _CPU).run(None, {"images": images, "conf": low.numpy()})[0][0]
+        expected = Suppression(oriented, most)(candidates[:1], low, iou, torch.tensor(options.agnostic_nms))[0]
         ours, theirs = (rows[rows[:, 4] > 0] for rows in (expected, torch.from_numpy(given)))
         shared = (torch.cdist(ours, theirs, p=torch.inf) < 0.1).any(1).sum()
         if shared < _AGREEING * max(len(ours), len(theirs)):

@@ -1,6 +1,8 @@
 """The device, its threads, its precision and its free memory."""
 
+import ctypes
 import os
+import platform
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -19,9 +21,22 @@ def core_count() -> int:
     return min(allowed, psutil.cpu_count(logical=False) or allowed)
 
 
+def keep_freed_memory(most: int = 2**31 - 1, largest: int = 256 << 20) -> None:
+    """Let glibc keep up to `most` freed bytes, in blocks of up to `largest`, for the next feature maps.
+
+    By itself it hands them back, and a sixth of a network's time on the CPU goes on fetching the pages again.
+    """
+    if platform.libc_ver()[0] == "glibc" and not any(name.startswith("MALLOC_") for name in os.environ):
+        trim_threshold, mmap_threshold, mallopt = -1, -3, ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, most)
+        if not mallopt(mmap_threshold, largest):
+            mallopt(mmap_threshold, 32 << 20)  # the most that an older glibc takes
+
+
 @cache
-def _use_every_core() -> None:
-    """Undo Ultralytics' limit of one thread, unless the user chose a number."""
+def _set_up_cpu() -> None:
+    keep_freed_memory()
+    # Ultralytics limits PyTorch to one thread. That is undone, unless the user chose a number.
     if not rsyolo.USER_SET_THREADS and torch.get_num_threads() == 1 and world.size() == 1:
         torch.set_num_threads(core_count())
 
@@ -32,7 +47,7 @@ def listed_devices(device: Any) -> list[Any]:
 
 def choose_device(device: Any) -> torch.device:
     """The device that stock's `device=` option means. With none, the first GPU, or under `torchrun` this process's."""
-    _use_every_core()
+    _set_up_cpu()
     parts = listed_devices(device)
     if world.size() > 1:
         local, count = (int(os.environ.get(key, n)) for key, n in (("LOCAL_RANK", 0), ("LOCAL_WORLD_SIZE", 1)))

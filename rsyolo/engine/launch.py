@@ -1,5 +1,6 @@
 """`device=0,1`: training in one process for each device, under `torchrun`."""
 
+import os
 import pickle
 import socket
 import subprocess
@@ -30,7 +31,9 @@ def train_on_each(devices: list[Any], model: Any, given: dict[str, Any]) -> tupl
         port = probe.getsockname()[1]
         probe.close()
         where = [f"--nproc-per-node={len(devices)}", "--master-addr=127.0.0.1", f"--master-port={port}"]
-        subprocess.call([sys.executable, "-m", "torch.distributed.run", *where, "-m", __name__, job])
+        variables = {"USE_LIBUV": "0"} if os.name == "nt" else {}  # PyTorch for Windows is built without it
+        command = [sys.executable, "-m", "torch.distributed.run", *where, "-m", __name__, str(job)]
+        subprocess.call(command, env=variables | dict(os.environ))
         if not (answer := job.with_name("answer.pickle")).exists():
             raise UserError("Training stopped in one of its processes. The messages above say why.")
         result = pickle.loads(answer.read_bytes())

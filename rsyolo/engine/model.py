@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +33,7 @@ from rsyolo.imagery import Framing, Radiometry
 from rsyolo.metrics import Scores
 from rsyolo.nn import Network, build_network, load_spec
 from rsyolo.nn.cost import flops, parameter_count
-from rsyolo.nn.deployed import fused
+from rsyolo.nn.deployed import fused, version
 
 
 class YOLO(ultralytics.YOLO):
@@ -129,9 +128,7 @@ class YOLO(ultralytics.YOLO):
                     raise UserError(f"{self.model} runs only on {self._export.device}. Export it again for {device}.")
             return self._export
         precision = half_precision(device) if options.in_half else torch.float32
-        # The copy that runs is made again once a weight has changed.
-        tensors = chain(self.model.parameters(), self.model.buffers())
-        state = device, precision, [(tensor.data_ptr(), tensor._version) for tensor in tensors]
+        state = device, precision, version(self.model)
         if not self._fast or self._fast[0] != state:
             network = fused(self.model).to(device, memory_format=torch.channels_last)
             self._fast = state, TorchRuntime(network, device, precision)
@@ -147,8 +144,9 @@ class YOLO(ultralytics.YOLO):
             return self
         network, given = self._network("train"), self._given(options)
         resume, device = given.get("resume"), given.get("device")
+        last = (self.ckpt_path if resume is True else resume) or ""
         if resume:
-            if not (last := self.ckpt_path if resume is True else resume):
+            if not last:
                 raise UserError(
                     "resume needs the run's checkpoint: yolo train resume model=runs/obb/train/weights/last.pt"
                 )

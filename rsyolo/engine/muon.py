@@ -34,7 +34,7 @@ class Muon(torch.optim.AdamW):
     """Groups marked `orthogonal` step along their orthogonalised Nesterov momentum. The others are AdamW's."""
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             if group.get("orthogonal"):
                 self._step_orthogonally(group)

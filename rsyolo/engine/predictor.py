@@ -51,8 +51,9 @@ class Predictor(Job):
         super().__init__(options, callbacks)
         if options.visualize and not isinstance(runtime, TorchRuntime):
             raise UserError("visualize=True needs gradients, which an export does not have. Use its checkpoint.")
-        self.runtime, self.card, self.args, self.tracker = runtime, card, options, tracker
+        self.card, self.args, self.tracker = card, options, tracker
         self.search = plan_search(runtime, card, options, CONF, options.batch)
+        self.runtime = runtime.under(self.search)
         self.radiometry = card.radiometry.adjusted(options.bands, options.stretch)
         self._settings = (
             f"{identity} {options.model_dump_json(exclude={'resume', 'verbose', 'device', 'batch', 'exist_ok'})}"

@@ -1,5 +1,8 @@
 """Running a network on batches of tiles."""
 
+import copy
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
@@ -30,9 +33,11 @@ class Runtime:
         self._search: Search | None = None
         self._most: int | None = None
 
-    def prepare(self, search: Search) -> None:
-        """From now on, it may leave out what `search` would drop."""
-        self._search = search
+    def under(self, search: Search) -> Self:
+        """The same network, free to leave out what `search` would drop."""
+        bound = copy.copy(self)
+        bound._search = search
+        return bound
 
     def _run(self, images: Tensor) -> Tensor:
         raise NotImplementedError
@@ -75,13 +80,13 @@ class TorchRuntime(Runtime):
 
 
 def plan_search(runtime: Runtime, card: Card, options: SearchOptions, conf: float, batch: int | None) -> Search:
-    """How to detect under `options`. `conf` is the mode's default confidence. The `runtime` is prepared for it."""
+    """How to detect under `options`. `conf` is the mode's default confidence."""
     framing = card.framing.adjusted(options.imgsz, options.tile, options.overlap, card.multiple)
     if runtime.fixed_size and (framing.size != runtime.fixed_size or options.rect):
         raise UserError(f"This file takes only {runtime.fixed_size} px squares. Export it again with dynamic=True.")
     if options.classes and max(options.classes) >= len(card.names):
         raise UserError(f"classes={options.classes}: this model's classes go from 0 to {len(card.names) - 1}.")
-    search = Search(
+    return Search(
         framing,
         card.oriented,
         conf if options.conf is None else options.conf,
@@ -94,5 +99,3 @@ def plan_search(runtime: Runtime, card: Card, options: SearchOptions, conf: floa
         tuple(dict.fromkeys(options.zooms)),
         options.augment,
     )
-    runtime.prepare(search)
-    return search

@@ -71,7 +71,8 @@ class Validator(Job):
         if options.single_cls:  # `classes` then picks labels, and not the model's classes
             options = options.model_copy(update={"classes": None, "agnostic_nms": True})
         search = plan_search(runtime, self.card, options, _CONF[self.card.oriented], options.batch)
-        scenes, found = detect_scenes((picture.open(self.radiometry) for picture in pictures), runtime, search), []
+        images = (picture.open(self.radiometry) for picture in pictures)
+        scenes, found = detect_scenes(images, runtime.under(search), search), []
         for _ in TQDM(pictures, desc=f"Detecting in {self.split.name}", disable=None if self.verbose else True):
             self.run_callbacks("on_val_batch_start")
             image, detections = next(scenes)

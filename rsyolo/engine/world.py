@@ -35,7 +35,7 @@ def joined() -> bool:
     if size() > 1 and not distributed.is_initialized():
         on_gpu = torch.cuda.is_available() and distributed.is_nccl_available()
         distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=_PATIENCE)
-        atexit.register(lambda: distributed.is_initialized() and distributed.destroy_process_group())
+        atexit.register(lambda: distributed.destroy_process_group() if distributed.is_initialized() else None)
     return size() > 1
 
 

@@ -17,20 +17,25 @@ from rsyolo.imagery.radiometry import RGB, Radiometry
 
 LARGE = 2_000_000  # pixels
 _LIMIT = 50 * 10**9  # bytes
+# Room that this process has made and not yet used, so that it need not list the folder for every small picture.
+_spare: dict[Path, int] = {}
 
 
 def _make_room(folder: Path, needed: int) -> bool:
     """Drop the least recently used copies until `needed` bytes fit the limit and half of the disk's room."""
-    copies = sorted((stat.st_mtime, stat.st_size, path) for path in folder.glob("[!.]*.npy") for stat in [path.stat()])
-    used = sum(size for _, size, _ in copies)
-    limit = min(_LIMIT, (shutil.disk_usage(folder).free + used) // 2)
-    if needed > limit:
-        return False
-    for _, size, path in copies:
-        if used + needed <= limit:
-            break
-        path.unlink(missing_ok=True)
-        used -= size
+    if _spare.get(folder, 0) < needed:
+        copies = sorted((stat.st_mtime, stat.st_size, path) for path in folder.glob("*.npy") for stat in [path.stat()])
+        used = sum(size for _, size, _ in copies)
+        limit = min(_LIMIT, (shutil.disk_usage(folder).free + used) // 2)
+        if needed > limit:
+            return False
+        _spare[folder] = max(needed, limit // 200)
+        for _, size, path in copies:
+            if used + _spare[folder] <= limit:
+                break
+            path.unlink(missing_ok=True)
+            used -= size
+    _spare[folder] -= needed
     return True
 
 

@@ -23,6 +23,16 @@ def _in_a_row(module: nn.Module) -> list[tuple[str, str]]:
     return [("conv", "bn")] if isinstance(module, Conv) else []
 
 
+def version(network: nn.Module) -> list[object]:
+    """Changes when a weight or a hook does, after which a copy must be made again."""
+    marks: list[object] = []
+    for module in network.modules():
+        tensors = (t for t in (*module._parameters.values(), *module._buffers.values()) if t is not None)
+        marks += [(tensor.data_ptr(), tensor.is_inference() or tensor._version) for tensor in tensors]
+        marks += [*module._forward_hooks, *module._forward_pre_hooks]
+    return marks
+
+
 def fused(network: Module) -> Module:
     """A copy for evaluation, with BatchNorm folded into the convolutions before it."""
     network = copy.deepcopy(network).eval().requires_grad_(False)

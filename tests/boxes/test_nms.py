@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 import torch
 from hypothesis import given
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 
 from rsyolo.boxes import HullPairs, nms, pairs, rotated_nms, to_hulls
 from tests.oracles import box, greedy_nms, random_boxes
+from tests.programs import succeed
 
 seeds = st.integers(0, 10**6)
 
@@ -57,3 +60,26 @@ def test_pairs_are_those_of_the_dense_matrix(seed, n, m, spread):
 
     assert listed(HullPairs(a, b, groups_a, groups_b)) == dense(a, b, groups_a, groups_b).nonzero().tolist()
     assert listed(HullPairs(a, groups_a=groups_a)) == dense(a, a, groups_a, groups_a).triu(1).nonzero().tolist()
+
+
+PEAK = """
+import torch
+from rsyolo.boxes import rotated_nms
+torch.manual_seed(0)
+spread = torch.rand(20_000, 5) * torch.tensor([20_000, 20_000, 40, 15, 3]) + torch.tensor([0, 0, 15, 6, 0])
+noise = torch.randn(200_000, 5) * torch.tensor([2, 2, 1, 0.5, 0.05])
+needles = torch.tensor([500.0, 500, 200, 4, 0]) + torch.rand(30_000, 5) * torch.tensor([1, 1, 1, 1, 3.14])
+peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
+before = peak()
+for boxes in (spread.repeat(10, 1) + noise, spread[:1] + noise[:30_000], needles):
+    print(len(rotated_nms(boxes, torch.rand(len(boxes)))))
+print(peak() - before)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the peak is read as Linux gives it")
+def test_a_large_scene_and_piles_on_one_spot_take_little_memory(tmp_path):
+    scene, pile, needles, peak = map(int, succeed("python", "-c", PEAK, cwd=tmp_path).split())
+    assert 19_000 < scene < 30_000
+    assert pile < needles < 200
+    assert 0 < peak < 0.5e9

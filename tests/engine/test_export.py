@@ -183,3 +183,10 @@ def test_onnx_runtime_never_falls_back_to_the_cpu_in_silence(with_nms, monkeypat
 def test_openvino_is_imported_without_its_telemetry():
     exported.import_openvino()
     assert sys.modules["openvino_telemetry"] is None
+
+
+def test_a_stream_keeps_its_own_thresholds_while_the_model_serves_another_call(with_nms):
+    model = YOLO(with_nms)
+    stream, expected = model([PICTURES[0]] * 2, stream=True), len(model(PICTURES[0])[0])
+    assert len(model(PICTURES[0], conf=0.999)[0]) == 0
+    assert [len(result) for result in stream] == [expected] * 2
