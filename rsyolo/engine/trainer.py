@@ -227,9 +227,10 @@ class Trainer(Job):
         return self.stop
 
     def _record(self, index: int, losses: dict[str, Tensor], measures: dict[str, Tensor]) -> None:
-        """Take the epoch's batch number `index` into the means that are logged."""
+        """Take the epoch's batch number `index` into the means that are logged, unless its step will be skipped."""
         for name, loss in losses.items():
-            self.tloss[f"{name}_loss"] = self.tloss.get(f"{name}_loss", loss).lerp(loss, 1 / (index + 1))
+            mean = self.tloss.get(f"{name}_loss", torch.zeros_like(loss))
+            self.tloss[f"{name}_loss"] = mean.lerp(torch.where(loss.isfinite(), loss, mean), 1 / (index + 1))
 
     def _status(self) -> str:
         return "  ".join(f"{name.removesuffix('_loss')} {value:.3f}" for name, value in self.tloss.items())

@@ -38,6 +38,8 @@ def _over(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
 def with_recipe(given: dict[str, Any]) -> dict[str, Any]:
     """The options of the file that `cfg` names, under those that were given."""
     recipe = read_yaml(find_config(given["cfg"], "recipes")) if given.get("cfg") else {}
+    if "plugins" in recipe:
+        raise UserError(f"{given['cfg']}: a file cannot ask for code to be run. Type plugins= in the command.")
     return {key: value for key, value in _over(recipe, given).items() if key != "cfg"}
 
 

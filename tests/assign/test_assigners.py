@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import shapely
@@ -90,3 +92,21 @@ def test_every_object_gets_anchors_of_its_own_in_its_own_image(device, assigner,
     assert set(found.objects.tolist()) == set(range(count))
     assert len(found.anchors.unique()) == len(found.anchors)
     assert torch.equal(found.anchors // len(grid.boxes), targets.images[found.objects])
+
+
+def test_a_speck_has_a_choice_of_anchors_if_it_counts_as_two_strides_wide():
+    grid = AnchorGrid([(12, 16)], [8], anchor_shapes([3], [1]))
+    speck = in_one_image(box(40, 41, 3, 3))
+    assert len(TSDA()(grid, speck).anchors) == 1
+    # Four anchors of 24 px are centred in a square of 16, and their IoUs add up to between 1.5 and 2.5.
+    assert sorted(grid.boxes[TSDA(smallest=2)(grid, speck).anchors, :2].tolist()) == [[36, 44], [44, 44]]
+
+
+def test_on_predicted_boxes_the_anchors_that_predict_best_are_taken_up_to_a_cap():
+    wanted, grid = box(64, 48, 60, 40), grid_of()
+    good = torch.tensor(np.flatnonzero(held(grid, wanted)[0])[:4])
+    guess = replace(
+        grid, predicted=lambda anchors: torch.where(torch.isin(anchors, good)[:, None], wanted, box(0, 0, 1, 1))
+    )
+    assert set(TSDA(predicted=1)(guess, in_one_image(wanted)).anchors.tolist()) == set(good.tolist())
+    assert len(TSDA(predicted=1, most=3)(guess, in_one_image(wanted)).anchors) == 3

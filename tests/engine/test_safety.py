@@ -23,6 +23,7 @@ from rsyolo.engine.options import RunOptions
 from rsyolo.engine.runs import run_folder
 from rsyolo.errors import UserError
 from rsyolo.imagery import open_image
+from rsyolo.losses import KLD
 from rsyolo.nn import Network
 from tests.oracles import same_detections
 from tests.painted import paint_patchwork, write_raster
@@ -77,6 +78,22 @@ def test_ctrl_c_says_how_to_resume_and_anchors_and_momentum_go_on(name, bars, tm
     assert f'yolo train resume model="{last}"' in said[-1]
     (model := YOLO(last)).train(resume=True)
     torch.testing.assert_close(model.model.state_dict(), unbroken.model.state_dict(), rtol=0, atol=0)
+
+
+def test_a_step_whose_loss_is_not_finite_leaves_no_trace(bars, tiny_model, tmp_path, monkeypatch):
+    loss, factors = KLD.__call__, iter([torch.nan, 1, 1, torch.inf])
+    monkeypatch.setattr(KLD, "__call__", lambda *arguments: loss(*arguments) * next(factors))
+    (model := YOLO(tiny_model)).train(data=bars, epochs=2, project=tmp_path, **SHORT)
+    assert model.trainer.ema.updates == 2
+    assert all(value.isfinite().all() for value in model.model.state_dict().values())
+    assert np.isfinite([value for row in model.trainer.standing.history for value in row.values()]).all()
+
+
+def test_a_recipe_cannot_name_a_plugin(tiny_model, tmp_path):
+    (tmp_path / "trap.py").write_text("raise SystemExit('it was run')")
+    (tmp_path / "recipe.yaml").write_text(yaml.safe_dump({"plugins": str(tmp_path / "trap.py")}))
+    with pytest.raises(UserError, match="cannot ask for code to be run"):
+        YOLO(tiny_model).train(cfg=tmp_path / "recipe.yaml")
 
 
 def test_runs_that_start_together_get_folders_of_their_own(tmp_path):

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.distributions import MultivariateNormal, kl_divergence
 
-from rsyolo.losses import GWD, KLD, KFIoU, SmoothL1, SquareAngle, gaussian
-from tests.oracles import box, random_boxes
+from rsyolo.losses import GWD, KLD, IoU, KFIoU, SmoothL1, SquareAngle, gaussian
+from tests.oracles import box, random_boxes, shapely_iou
 
 A, B = random_boxes(100, 30, seed=0).double(), random_boxes(100, 30, seed=1).double()
 LOSSES = [KLD(), KLD(first="prediction"), GWD(), KFIoU(), SmoothL1(), SquareAngle()]
@@ -55,3 +55,19 @@ def test_the_right_box_costs_nothing_under_either_of_its_names(loss):
         value = loss(predicted, target, box(0, 0, 32, 32))
         assert value.item() == pytest.approx(0, abs=1e-3)
         assert torch.autograd.grad(value, predicted)[0].isfinite().all()
+
+
+def test_the_iou_loss_has_the_value_and_the_slopes_of_shapelys():
+    predicted = A[:20].clone().requires_grad_()
+    (loss := IoU()(predicted, B[:20], B[:20])).sum().backward()
+    for row, target, value, slopes in zip(A[:20], B[:20], loss, predicted.grad, strict=True):
+        assert value.item() == pytest.approx(1 - shapely_iou(row, target), abs=1e-5)
+        steps = torch.eye(5).double() * 1e-3
+        expected = [(shapely_iou(row - step, target) - shapely_iou(row + step, target)) / 2e-3 for step in steps]
+        assert slopes.tolist() == pytest.approx(expected, abs=2e-3)
+
+
+def test_the_iou_loss_has_modest_slopes_on_parallel_edges():
+    predicted = torch.cat([box(10, 10, 8, 4), box(11, 10, 6, 4), box(10, 10, 4, 8, degrees=90), box(12, 11, 8, 8)])
+    IoU()(predicted.requires_grad_(), box(10, 10, 8, 4).expand(4, 5), predicted).sum().backward()
+    assert predicted.grad.abs().max() < 10
