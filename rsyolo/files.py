@@ -1,12 +1,13 @@
 """Reading and writing files, with errors that name the file."""
 
 import json
+import os
 import re
+import time
 import uuid
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from os import fsync
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 from typing import Any, TypeVar
@@ -21,6 +22,8 @@ Schema = TypeVar("Schema", bound=BaseModel)
 # In bytes. A COCO or GeoJSON file holds a whole dataset, and a YAML only describes one.
 MOST_JSON, MOST_TEXT, MOST_YAML = 2 << 30, 256 << 20, 4 << 20
 DEEPEST_YAML, MOST_YAML_VALUES = 32, 1_000_000
+# Windows cannot replace a file while another program, such as a virus scanner, reads it. Seconds between tries:
+_PATIENCE = (0.05, 0.2, 0.5, 1, 2, 4)
 
 
 @contextmanager
@@ -120,7 +123,13 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield partial
         with partial.open("rb+") as written:
-            fsync(written.fileno())
+            os.fsync(written.fileno())
+        for wait in _PATIENCE if os.name == "nt" else ():
+            try:
+                partial.replace(path)
+                return
+            except PermissionError:
+                time.sleep(wait)
         partial.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error

@@ -50,6 +50,9 @@ def _wrap_command(module: "Any") -> None:
             return stock(debug)
         from rsyolo.cli import main
 
+        if reporter := sys.modules.get("sentry_sdk"):  # `yolo` has started it, and it would upload errors and logs
+            reporter.init(dsn="")
+
         return main(arguments)
 
     module.entrypoint = entrypoint

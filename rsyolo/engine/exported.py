@@ -4,8 +4,10 @@ import json
 import sys
 import warnings
 import zipfile
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -153,8 +155,12 @@ class OpenVinoRuntime(ExportedRuntime):
         return torch.from_numpy(self._model(images.numpy())[0])
 
 
+def without_installs() -> AbstractContextManager:
+    """Stock runs `pip install` for whatever it misses."""
+    return patch("ultralytics.utils.checks.AUTOINSTALL", False)
+
+
 def require_tensorrt(device: torch.device) -> None:
-    """Stock would install it unasked."""
     try:
         import tensorrt  # noqa: F401
     except ImportError:
@@ -168,9 +174,14 @@ class EngineRuntime(ExportedRuntime):
         from ultralytics.nn.autobackend import AutoBackend
 
         require_tensorrt(self.device)
-        self._backend = AutoBackend(str(self.path), device=self.device, verbose=False)
+        with without_installs():
+            self._backend = AutoBackend(str(self.path), device=self.device, verbose=False)
         with self.path.open("rb") as file:
             return json.loads(file.read(int.from_bytes(file.read(4), "little")))
+
+    def _input_shape(self, metadata: dict[str, Any]) -> tuple[int | None, int | None]:
+        """Even a dynamic engine takes no larger a batch than it was built for."""
+        return metadata["batch"], super()._input_shape(metadata)[1]
 
     def _run_whole(self, images: Tensor) -> Tensor:
         return self._backend(images).float().clone()  # it writes every output into one buffer

@@ -1,5 +1,6 @@
 """Export, in stock's output layout. A file is kept only once it has given what the checkpoint gives."""
 
+import copy
 import io
 import json
 import tempfile
@@ -17,7 +18,7 @@ from torch import Tensor
 from rsyolo import __version__
 from rsyolo.catalog import EXPORTS, MARKER
 from rsyolo.engine.checkpoint import FORMAT, Card
-from rsyolo.engine.exported import CARD_KEY, RUNTIMES, import_openvino, onnx_session, require_tensorrt
+from rsyolo.engine.exported import CARD_KEY, RUNTIMES, import_openvino, onnx_session, require_tensorrt, without_installs
 from rsyolo.engine.hardware import choose_device
 from rsyolo.engine.onnx_graph import network_graph, with_nms
 from rsyolo.engine.options import ExportOptions
@@ -72,6 +73,7 @@ class Exporter(Job):
             require_tensorrt(device)
         framing = card.framing.adjusted(options.imgsz, options.tile, options.overlap, card.multiple)
         self.card = replace(card, framing=framing, radiometry=card.radiometry.adjusted(options.bands, options.stretch))
+        self._original = copy.deepcopy(network).to(self.device).eval()
         self.model = fused(network).to(self.device, memory_format=torch.contiguous_format)  # type: ignore[call-overload]
 
     def _refuse_what_cannot_apply(self, network: Network) -> None:
@@ -154,7 +156,7 @@ class Exporter(Job):
         example = torch.zeros(self.args.batch, self.card.radiometry.channels, size, size, device=self.device)
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             traced = torch.jit.trace(network, example, check_trace=False)
-        metadata = json.dumps(self._metadata() | {"device": self.device.type})
+        metadata = json.dumps(self._metadata() | {"device": str(self.device)})
         _save_without_sources(traced, path, {"config.txt": metadata})
         self._check(path)
 
@@ -177,13 +179,17 @@ class Exporter(Job):
         with tempfile.TemporaryDirectory() as scratch:
             (graph := Path(scratch, "model.onnx")).write_bytes(self._graph(half=False).SerializeToString())
             settings = {"workspace": options.workspace, "quantize": 16 if options.in_half else None, "shape": shape}
-            onnx2engine(str(graph), path, dynamic=options.dynamic, metadata=self._metadata(), **settings)
+            try:
+                with without_installs():
+                    onnx2engine(str(graph), path, dynamic=options.dynamic, metadata=self._metadata(), **settings)
+            except ImportError as error:
+                raise UserError(f"This TensorRT needs {error.name} for that export. Install it first.") from None
         self._check(path)
 
     def _check(self, path: Path) -> tuple[Tensor, Tensor]:
         """Gives the last test pictures, and the file's candidates for them."""
         options, size, channels = self.args, self.card.framing.size, self.card.radiometry.channels
-        ours, theirs = TorchRuntime(self.model.to(self.device), self.device), RUNTIMES[self.format](path, self.device)
+        ours, theirs = TorchRuntime(self._original, self.device), RUNTIMES[self.format](path, self.device)
         for shape in [(options.batch, size, size), *[(1, 96, 160)] * options.dynamic]:
             pixels = _blocks(*shape, channels)
             expected, given = ours(pixels[:1]).cpu(), theirs(pixels).cpu()

@@ -45,13 +45,31 @@ def listed_devices(device: Any) -> list[Any]:
     return list(device) if isinstance(device, list | tuple) else str("" if device is None else device).split(",")
 
 
+def distinct_devices(devices: list[Any]) -> list[torch.device]:
+    """One for each of `devices`. Each -1 stands for the freest GPU that is not yet among them."""
+    chosen = [None if str(device).strip() == "-1" else _one_device(device) for device in devices]
+    idle = (gpu for gpu in (_freest_gpus() if None in chosen else ()) if gpu not in chosen)
+    filled = [device or next(idle, None) for device in chosen]
+    gpus = [device for device in filled if device and device.type != "cpu"]
+    if None in filled or len(set(gpus)) < len(gpus):
+        raise UserError(
+            f"device={devices}: each process needs a GPU of its own. PyTorch sees {torch.cuda.device_count()}."
+        )
+    return [device for device in filled if device]
+
+
+def _freest_gpus() -> list[torch.device]:
+    gpus = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+    return sorted(gpus, key=free_memory, reverse=True)
+
+
 def choose_device(device: Any) -> torch.device:
     """The device that stock's `device=` option means. With none, the first GPU, or under `torchrun` this process's."""
     _set_up_cpu()
     parts = listed_devices(device)
     if world.size() > 1:
         local, count = (int(os.environ.get(key, n)) for key, n in (("LOCAL_RANK", 0), ("LOCAL_WORLD_SIZE", 1)))
-        if parts in ([""], ["cuda"]) and torch.cuda.is_available():
+        if parts in ([""], ["cuda"], [str(local)], [f"cuda:{local}"]) and torch.cuda.is_available():
             parts = list(range(count))
         if len(parts) != count and str(parts[0]).lower() not in ("", "cpu"):
             raise UserError(f"device={device}: this machine runs {count} processes, and each needs its own device.")
@@ -72,7 +90,7 @@ def _one_device(device: Any) -> torch.device:
         return torch.device("mps")
     count = torch.cuda.device_count()
     if name == "-1":
-        return torch.device("cuda", max(range(count), key=lambda index: torch.cuda.mem_get_info(index)[0]))
+        return _freest_gpus()[0]
     index = name.removeprefix("cuda").removeprefix(":") or "0"
     if not index.isdigit() or int(index) >= count:
         raise UserError(f"device={device} is not available: PyTorch sees {count} CUDA devices. Try device=cpu.")

@@ -33,7 +33,7 @@ from rsyolo.imagery import Framing, Radiometry
 from rsyolo.metrics import Scores
 from rsyolo.nn import Network, build_network, load_spec
 from rsyolo.nn.cost import flops, parameter_count
-from rsyolo.nn.deployed import fused, version
+from rsyolo.nn.deployed import fused, has_hooks, version
 
 
 class YOLO(ultralytics.YOLO):
@@ -124,11 +124,13 @@ class YOLO(ultralytics.YOLO):
         if self._export:
             if options.device is not None and self._export.device != device:
                 self._export = open_exported(Path(self.model), device)
-                if self._export.device.type != device.type:
+                if self._export.device != device:
                     raise UserError(f"{self.model} runs only on {self._export.device}. Export it again for {device}.")
             return self._export
         precision = half_precision(device) if options.in_half else torch.float32
         state = device, precision, version(self.model)
+        if has_hooks(self.model):  # they must see the network's own layers
+            return TorchRuntime(self.model.to(device).eval(), device, precision)
         if not self._fast or self._fast[0] != state:
             network = fused(self.model).to(device, memory_format=torch.channels_last)
             self._fast = state, TorchRuntime(network, device, precision)
@@ -244,7 +246,8 @@ class YOLO(ultralytics.YOLO):
 
     def to(self, device: Any) -> "YOLO":
         """Make `device` the default of every mode."""
-        self.overrides["device"] = chosen = choose_device(device)
+        chosen = choose_device(device)
+        self.overrides["device"] = str(chosen)
         if not self._export:
             self.model.to(chosen)
         return self
@@ -261,7 +264,8 @@ class YOLO(ultralytics.YOLO):
         return layers, count, sum(weight.numel() for weight in network.parameters() if weight.requires_grad), cost
 
     def fuse(self, *args: Any, **options: Any) -> "YOLO":
-        """Nothing to do: detection and export use a fused copy, and a checkpoint must keep them apart."""
+        """Detection runs a fused copy. This makes it again, which only a change through a weight's `.data` needs."""
+        self._fast = None
         return self
 
     def _unavailable(self, *args: Any, **options: Any) -> Any:

@@ -17,7 +17,7 @@ from rsyolo.engine.journal import Journal
 from rsyolo.engine.options import PredictOptions
 from rsyolo.engine.outputs import Outputs, output_stem
 from rsyolo.engine.results import SceneResults
-from rsyolo.engine.runs import Callbacks, Job, shared_folder
+from rsyolo.engine.runs import Callbacks, Job, run_folder, shared_folder
 from rsyolo.engine.runtime import CONF, Runtime, TorchRuntime, plan_search
 from rsyolo.engine.sources import Frame, list_sources, open_source
 from rsyolo.engine.validator import capped
@@ -67,15 +67,15 @@ class Predictor(Job):
     def __call__(self, source: Any) -> Iterator[SceneResults]:
         """One result for each picture or frame, made as it is asked for. A missing source is reported at once."""
         options, self._sources = self.args, list_sources(source, self.radiometry)
+        self._alone = len(self._sources) == 1
+        # Under torchrun, a call that names no folder is this process's own business.
+        self._shared = isinstance(source, str | Path) and not self._alone and world.joined()
         if any((options.save, options.save_txt, options.save_crop, options.save_as, options.visualize, options.resume)):
-            self.save_dir = shared_folder(
-                options, self.card.task, "track" if self.tracker else "predict", newest=options.resume
-            )
+            make, mode = shared_folder if self._shared else run_folder, "track" if self.tracker else "predict"
+            self.save_dir = make(options, self.card.task, mode, newest=options.resume)
             self._outputs = Outputs(self.save_dir, options.save_as, self.card)
             self._journal = Journal(self.save_dir, self._settings)
-        # Under torchrun, a call that saves nothing and names no folder is this process's own business.
-        self._alone = len(self._sources) == 1
-        if self.save_dir or (isinstance(source, str | Path) and not self._alone):
+        if self._shared:
             self._sources = world.share(self._sources)
         return self._results()
 
@@ -142,7 +142,7 @@ class Predictor(Job):
         finally:
             for video in self._videos.values():
                 video.release()
-        if self.save_dir and world.joined():
+        if self.save_dir and self._shared:
             everyone = world.from_each(lambda: (self._outputs.kept, counts, self.failures))
             self._outputs.kept = dict(sorted(item for kept, _, _ in everyone for item in kept.items()))
             counts = sum((own for _, own, _ in everyone), Counter())
@@ -154,7 +154,7 @@ class Predictor(Job):
                 f"Nothing was found at conf={self.search.conf:g}. Try a lower conf=, other sizes with zooms=[0.5,1,2], "
                 f"or other bands= if the colours look wrong. This model knows only: {', '.join(self.card.names)}."
             )
-        if self.save_dir and world.leads():
+        if self.save_dir and (world.leads() or not self._shared):
             self._outputs.finish()
             self.say(f"Results saved to {self.save_dir}")
         self.run_callbacks("on_predict_end")

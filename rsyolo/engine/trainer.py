@@ -19,7 +19,7 @@ from rsyolo.engine import world
 from rsyolo.engine.batch_size import fitting_batch
 from rsyolo.engine.checkpoint import Card, Checkpoint
 from rsyolo.engine.course import Course
-from rsyolo.engine.hardware import choose_device, core_count, training_precision
+from rsyolo.engine.hardware import choose_device, core_count, listed_devices, training_precision
 from rsyolo.engine.learner import Learner
 from rsyolo.engine.options import DataOptions, FramedOptions, TrainOptions, ValOptions
 from rsyolo.engine.records import draw_batch, plot_history, write_history
@@ -110,7 +110,7 @@ class Trainer(Job):
         if "workers" in options.model_fields_set:
             workers = options.workers
         self.train_loader = Batches(samples, batch, options.seed, workers, (world.rank(), processes))
-        device = str(self.device) if processes == 1 else options.device
+        device = str(self.device) if processes == 1 else ",".join(map(str, listed_devices(options.device)))
         self.args = options.model_copy(update={"batch": batch, "data": str(course.dataset.file), "device": device})
         # The card already holds the typed sizes and bands. Its zoom is the one to score at.
         scoring = options.model_dump(
@@ -289,7 +289,8 @@ class Trainer(Job):
         Checkpoint(self.learner.averaged, self.card, training, resume).save(path)
 
     def _finish(self) -> Scores:
-        if not self.standing.best_epoch:  # The run ended before it was ever scored.
+        # The run may have ended before it was ever scored, or gone on from a last.pt that was moved alone.
+        if not self.standing.best_epoch or not self.best.exists():
             self._save(self.best)
         # Other machines may not see the leader's files.
         self.best_network = copy.deepcopy(self.learner.averaged)

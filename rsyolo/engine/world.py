@@ -1,19 +1,22 @@
 """The processes that `torchrun` started. Without it, each function here acts as for a world of one."""
 
 import atexit
+import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
+from functools import cache
 from typing import TypeVar
 
 import torch
 import torch.distributed as distributed
 from torch import Tensor
+from ultralytics.utils import LOGGER
 
 from rsyolo.errors import UserError
 
 Value = TypeVar("Value")
-# One process may have a very large scene, and the others wait for it. If one dies, they hear of that at once.
+# One process may have a very large scene, and the others wait for it. If one dies, the launcher ends the rest.
 _PATIENCE = timedelta(days=2)
 
 
@@ -30,13 +33,26 @@ def leads() -> bool:
     return rank() == 0
 
 
-def joined() -> bool:
-    """Whether there are other processes. The first call meets them."""
-    if size() > 1 and not distributed.is_initialized():
+@cache
+def _group() -> distributed.ProcessGroup:
+    """For what is on the CPU. A user's script may have made the default group for GPUs alone."""
+    if not distributed.is_initialized():
         on_gpu = torch.cuda.is_available() and distributed.is_nccl_available()
         distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=_PATIENCE)
-        atexit.register(lambda: distributed.destroy_process_group() if distributed.is_initialized() else None)
-    return size() > 1
+        atexit.register(_leave)
+    LOGGER.setLevel(min(LOGGER.level, logging.WARNING) if rank() else LOGGER.level)  # stock hides their warnings
+    return distributed.new_group(backend="gloo", timeout=_PATIENCE)
+
+
+def _leave() -> None:
+    # NCCL would wait for the others, which after an error may be in a step that this process will never join.
+    if distributed.is_initialized() and not torch.cuda.is_initialized():
+        distributed.destroy_process_group()
+
+
+def joined() -> bool:
+    """Whether there are other processes. The first call meets them."""
+    return size() > 1 and _group() is not None
 
 
 def share(items: Sequence[Value]) -> list[Value]:
@@ -53,7 +69,7 @@ def from_each(work: Callable[[], Value]) -> list[Value]:
     except UserError as error:
         own = error
     every: list = [None] * size()
-    distributed.all_gather_object(every, own)
+    distributed.all_gather_object(every, own, _group())
     for value in every:
         if isinstance(value, UserError):
             raise value
@@ -74,7 +90,7 @@ def highest(*values: float) -> list[float]:
     """The highest that any process has of each."""
     if not joined():
         return list(values)
-    distributed.all_reduce(every := torch.tensor(values, dtype=torch.float64), distributed.ReduceOp.MAX)
+    distributed.all_reduce(every := torch.tensor(values, dtype=torch.float64), distributed.ReduceOp.MAX, _group())
     return every.tolist()
 
 

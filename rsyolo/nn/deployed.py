@@ -1,7 +1,7 @@
 """Copies of a trained network that only run, and run faster."""
 
 import copy
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import TypeVar
 
 from timm.models.resnet import BasicBlock, Bottleneck
@@ -16,21 +16,22 @@ Module = TypeVar("Module", bound=nn.Module)
 
 def _in_a_row(module: nn.Module) -> list[tuple[str, str]]:
     """The names of children of which the second takes the first's output, and nothing else does."""
-    if isinstance(module, nn.Sequential):
-        return list(pairwise(name for name, _ in module.named_children()))
-    if isinstance(module, BasicBlock | Bottleneck | FMM):
+    forward = type(module).forward  # a subclass with its own may use them otherwise
+    if forward is nn.Sequential.forward:
+        return list(pairwise(module._modules))
+    if forward in (BasicBlock.forward, Bottleneck.forward, FMM.forward):
         return [(f"conv{number}", f"bn{number}") for number in (1, 2, 3)]
-    return [("conv", "bn")] if isinstance(module, Conv) else []
+    return [("conv", "bn")] if forward is Conv.forward else []
 
 
-def version(network: nn.Module) -> list[object]:
-    """Changes when a weight or a hook does, after which a copy must be made again."""
-    marks: list[object] = []
-    for module in network.modules():
-        tensors = (t for t in (*module._parameters.values(), *module._buffers.values()) if t is not None)
-        marks += [(tensor.data_ptr(), tensor.is_inference() or tensor._version) for tensor in tensors]
-        marks += [*module._forward_hooks, *module._forward_pre_hooks]
-    return marks
+def version(network: nn.Module) -> list[tuple[int, int]]:
+    """Changes when a weight does, after which a copy must be made again."""
+    tensors = chain(network.parameters(), network.buffers())
+    return [(tensor.data_ptr(), tensor.is_inference() or tensor._version) for tensor in tensors]
+
+
+def has_hooks(network: nn.Module) -> bool:
+    return any(module._forward_hooks or module._forward_pre_hooks for module in network.modules())
 
 
 def fused(network: Module) -> Module:
@@ -42,7 +43,7 @@ def fused(network: Module) -> Module:
             if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d and norm.track_running_stats:
                 setattr(module, first, fuse_conv_bn_eval(conv, norm))
                 setattr(module, second, nn.Identity())
-        if isinstance(module, Conv) and isinstance(module.act, nn.SiLU):
+        if type(module).forward is Conv.forward and isinstance(module.act, nn.SiLU):
             module.act = nn.SiLU(inplace=True)
     return network
 

@@ -30,4 +30,8 @@ for name in models:
     }
 results = YOLO(models[0])(Path(data).parent / "images/val", device="cpu", save_as="coco,yolo", project=project)
 outcome["predicted"] = [Path(result.path).name for result in results]
+# What is not a folder is not shared out, and needs no other process.
+outcome["own"] = len(
+    YOLO(models[0])([result.path for result in results][: 2 * rank + 1], save=True, name="own", project=project)
+)
 torch.save(outcome, Path(project, f"rank{rank}.pt"))

@@ -58,6 +58,7 @@ def test_predict_shares_out_a_folder_and_writes_one_run(both):
     folder, _, _, outcomes = both
     first, second = (outcome["predicted"] for outcome in outcomes)
     assert (len(first), len(second), len({*first, *second})) == (6, 5, 11)
+    assert [outcome["own"] for outcome in outcomes] == [1, 3]
     assert [run.name for run in folder.glob("predict*")] == ["predict"]
     assert len(list(folder.glob("predict/labels/[0-9]*.txt"))) == 11
     assert len(json.loads((folder / "predict/detections.json").read_text())["images"]) == 11
@@ -80,3 +81,13 @@ def test_a_list_of_devices_starts_the_processes_itself_with_the_plugins(bars, ti
 @pytest.mark.parametrize("count", range(8))
 def test_shares_go_back_together_in_order(count):
     assert world.unshared([list(range(count))[rank::3] for rank in range(3)]) == list(range(count))
+
+
+def test_a_mistake_in_one_process_ends_them_all_with_its_message(bars, tiny_model, tmp_path):
+    shutil.copytree(bars.parent, tmp_path / "copy")
+    picture = tmp_path / "copy/images/train/3.png"
+    picture.write_bytes(picture.read_bytes()[:2000])
+    with pytest.raises(UserError, match=r"3\.png: the picture is damaged"):
+        YOLO(tiny_model).train(
+            data=tmp_path / "copy" / bars.name, device="cpu,cpu", imgsz=64, mosaic=0, project=tmp_path
+        )

@@ -6,18 +6,21 @@ import os
 import shutil
 import signal
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import rasterio
 import torch
+import ultralytics
 import yaml
 
-from rsyolo import YOLO
+from rsyolo import YOLO, files
 from rsyolo.engine import trainer
 from rsyolo.engine.options import RunOptions
 from rsyolo.engine.runs import run_folder
@@ -94,6 +97,36 @@ def test_a_recipe_cannot_name_a_plugin(tiny_model, tmp_path):
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump({"plugins": str(tmp_path / "trap.py")}))
     with pytest.raises(UserError, match="cannot ask for code to be run"):
         YOLO(tiny_model).train(cfg=tmp_path / "recipe.yaml")
+
+
+def test_a_last_checkpoint_that_was_moved_alone_can_be_resumed(bars, tiny_model, tmp_path):
+    (model := YOLO(tiny_model)).add_callback("on_fit_epoch_end", lambda _: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        model.train(data=bars, epochs=1, project=tmp_path, **SHORT)
+    YOLO(shutil.copy(model.trainer.last, tmp_path)).train(resume=True)
+    assert YOLO(tmp_path / "weights/best.pt").names == {0: "warm", 1: "cool"}
+
+
+def test_on_windows_a_file_that_is_being_read_is_replaced_once_it_is_free(tmp_path, monkeypatch):
+    replace, tries = Path.replace, []
+
+    def busy(path, target):
+        if tries.append(path) or len(tries) < 3:
+            raise PermissionError
+        replace(path, target)
+
+    monkeypatch.setattr(files, "os", SimpleNamespace(name="nt", fsync=os.fsync))
+    monkeypatch.setattr(Path, "replace", busy)
+    files.write_text(tmp_path / "a.txt", "whole")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["whole"]
+
+
+def test_yolo_switches_off_the_error_reports_that_it_started(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sentry_sdk", SimpleNamespace(init=lambda dsn: addresses.append(dsn)))
+    addresses = []
+    with pytest.raises(SystemExit, match="needs a dataset"):
+        ultralytics.cfg.entrypoint("yolo train model=rs-yolo-obb-n.yaml")
+    assert addresses == [""]
 
 
 def test_runs_that_start_together_get_folders_of_their_own(tmp_path):

@@ -8,11 +8,13 @@ import supervision
 import torch
 import ultralytics
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from ultralytics.nn.modules import Conv2
 from ultralytics.utils import SETTINGS
 
 from rsyolo import YOLO
 from rsyolo.engine.start import load_pretrained
 from rsyolo.engine.stock import load_stock
+from rsyolo.nn.deployed import fused
 from tests.painted import paint_patchwork
 
 SHORT = {"imgsz": 64, "epochs": 2, "fraction": 8, "batch": 4, "plots": False, "device": "cpu"}
@@ -101,3 +103,17 @@ def test_stock_weights_fill_the_whole_backbone_and_neck_of_rs_yolo_obb(scale, tm
         model(images)
     torch.testing.assert_close(*necks)
     assert sum(map(torch.numel, network.parameters())) < sum(map(torch.numel, stock.parameters()))
+
+
+def test_a_block_with_a_forward_of_its_own_is_not_fused_wrongly():
+    block, features = Conv2(8, 8), torch.rand(2, 8, 6, 6)
+    block(features)
+    torch.testing.assert_close(fused(block)(features), block.eval()(features))
+
+
+def test_a_hook_sees_the_networks_own_layer(trained):
+    model, seen = YOLO(trained), []
+    model(picture := paint_patchwork(1)[0])
+    model.model.model[0].bn.register_forward_hook(lambda layer, *_: seen.append(layer))
+    model(picture)
+    assert seen == [model.model.model[0].bn]
