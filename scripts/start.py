@@ -11,7 +11,10 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-COMMANDS = {"demo": ["-m", "rsyolo", "demo"], "test": ["-m", "pytest"]}
+COMMANDS = {
+    "demo": ["-m", "rsyolo", "demo"],
+    "test": ["-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"],
+}
 
 
 def set_up() -> Path:

@@ -6,6 +6,8 @@ from pathlib import Path
 _HOME = tempfile.TemporaryDirectory(prefix="rsyolo-tests-")
 os.environ |= {"YOLO_CONFIG_DIR": _HOME.name, "RSYOLO_CACHE": f"{_HOME.name}/cache", "YOLO_OFFLINE": "true"}
 os.environ["YOLO_AUTOINSTALL"] = "false"
+if "PYTEST_XDIST_WORKER" in os.environ:  # each has one core
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 import pytest  # noqa: E402
 import torch  # noqa: E402
