@@ -32,7 +32,7 @@ def blocks(page, language):
 
 def commands(page):
     lines = [shlex.split(line, comments=True) for block in blocks(page, "bash") for line in block.splitlines()]
-    return [words[1:] for words in lines if words[0] in ("yolo", "rsyolo")]
+    return [words[1:] for words in lines if words[:1] in (["yolo"], ["rsyolo"])]
 
 
 @pytest.fixture(autouse=True)
