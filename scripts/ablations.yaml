@@ -27,6 +27,6 @@ rs-yolov5:
   fixed_anchors: {"autoanchor: true": "autoanchor: false"}
 rs-yolo-obb:
   adamw: {"optimizer: Muon": "optimizer: AdamW"}
-  paper_tsda: {"smallest: 2": "smallest: 0"}
-  predicted_tsda: {"smallest: 2": "smallest: 2, predicted: 0.5, most: 13"}
+  paper_tsda: {"smallest: 3": "smallest: 0"}
+  predicted_tsda: {"smallest: 3": "smallest: 3, predicted: 0.5, most: 13"}
   focal: {"quality: true": "quality: false", "QFL, beta: 2": "Focal"}

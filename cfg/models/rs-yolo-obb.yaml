@@ -40,7 +40,7 @@ head:
   - [[16, 19, 22], 1, OneWidth, []]
   - [-1, 1, RetinaHead, [1, {sizes: [3], angle: phases, balance: 0.5, quality: true}]]
 
-assigner: {type: TSDA, smallest: 2}
+assigner: {type: TSDA, smallest: 3}
 
 losses:
   cls: {type: QFL, beta: 2}
