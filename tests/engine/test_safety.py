@@ -4,7 +4,6 @@ import getpass
 import json
 import os
 import shutil
-import signal
 import socket
 import sys
 import threading
@@ -34,6 +33,10 @@ from tests.programs import succeed
 
 posix = pytest.mark.skipif(os.name == "nt", reason="it needs fork and resource limits")
 SHORT = {"imgsz": 64, "fraction": 8, "batch": 4, "plots": False}
+
+
+def press_ctrl_c(trainer):
+    raise KeyboardInterrupt
 
 
 @posix
@@ -74,7 +77,7 @@ def test_ctrl_c_says_how_to_resume_and_anchors_and_momentum_go_on(name, bars, tm
     options = {"data": bars, "epochs": 2, "project": tmp_path, "device": "cpu", "val": False, **SHORT}
     (unbroken := YOLO(name)).train(name="unbroken", **options)
     monkeypatch.setattr(trainer.LOGGER, "info", (said := []).append)
-    (model := YOLO(name)).add_callback("on_fit_epoch_end", lambda _: signal.raise_signal(signal.SIGINT))
+    (model := YOLO(name)).add_callback("on_fit_epoch_end", press_ctrl_c)
     with pytest.raises(KeyboardInterrupt):
         model.train(name="broken", **options)
     last = tmp_path / "broken/weights/last.pt"
@@ -100,7 +103,7 @@ def test_a_recipe_cannot_name_a_plugin(tiny_model, tmp_path):
 
 
 def test_a_last_checkpoint_that_was_moved_alone_can_be_resumed(bars, tiny_model, tmp_path):
-    (model := YOLO(tiny_model)).add_callback("on_fit_epoch_end", lambda _: signal.raise_signal(signal.SIGINT))
+    (model := YOLO(tiny_model)).add_callback("on_fit_epoch_end", press_ctrl_c)
     with pytest.raises(KeyboardInterrupt):
         model.train(data=bars, epochs=1, project=tmp_path, **SHORT)
     YOLO(shutil.copy(model.trainer.last, tmp_path)).train(resume=True)
