@@ -23,7 +23,9 @@ def check_exports(model, folder):
         exported = YOLO(model.export(nms=nms, dynamic=nms, project=folder))
         for ours, theirs in zip(model(pictures, rect=nms), exported(pictures, rect=nms), strict=True):
             assert len(ours)
-            assert same_detections(ours, theirs, pixels=0.05) == 1
+            # Of two boxes on one object whose scores both round to 1, the runtimes may keep different ones.
+            assert same_detections(ours, theirs, pixels=0.05) > 0.98
+            assert same_detections(ours, theirs, pixels=1.5) == 1
 
 
 @pytest.mark.parametrize("family", sorted(path.stem for path in (CFG / "models").glob("*.yaml")))
