@@ -135,7 +135,7 @@ def val(folder: Path, dota: str, weights: str, **_: Any) -> None:
 def picture(folder: Path, dota: str, weights: str, **_: Any) -> None:
     pixels = harbour(dota)[0][:1024, :1024].copy()
     ours, stock = (partial(kind(weights).predict, pixels, imgsz=1024) for kind in (rsyolo.YOLO, ultralytics.YOLO))
-    count, _theirs = len(ours()[0]), stock()
+    count, _theirs = len(next(iter(ours()))), stock()
     race(f"One 1,024 px picture, {count} detections", ours, {"stock": stock}, 7)
 
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as distributed
@@ -34,7 +34,7 @@ def leads() -> bool:
 
 
 @cache
-def _group() -> distributed.ProcessGroup:
+def _group() -> Any:
     """For what is on the CPU. A user's script may have made the default group for GPUs alone."""
     if not distributed.is_initialized():
         on_gpu = torch.cuda.is_available() and distributed.is_nccl_available()

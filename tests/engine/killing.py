@@ -20,9 +20,9 @@ model, data, project = sys.argv[1:]
 
 
 def train(name):
-    YOLO(model).train(
-        data=data, imgsz=64, epochs=3, fraction=8, batch=4, plots=False, project=project, name=name, device="cpu"
-    )
+    # With the cache, the first run alone would have its files to save.
+    options = {"imgsz": 64, "epochs": 3, "fraction": 8, "batch": 4, "plots": False, "cache": False, "device": "cpu"}
+    YOLO(model).train(data=data, project=project, name=name, **options)
 
 
 def run_counting(name, kill_at=None):
