@@ -128,9 +128,9 @@ class YOLO(ultralytics.YOLO):
                     raise UserError(f"{self.model} runs only on {self._export.device}. Export it again for {device}.")
             return self._export
         precision = half_precision(device) if options.in_half else torch.float32
-        state = device, precision, version(self.model)
         if has_hooks(self.model):  # they must see the network's own layers
             return TorchRuntime(self.model.to(device).eval(), device, precision)
+        state = device, precision, version(self.model)
         if not self._fast or self._fast[0] != state:
             network = fused(self.model).to(device, memory_format=torch.channels_last)
             self._fast = state, TorchRuntime(network, device, precision)

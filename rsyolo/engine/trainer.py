@@ -94,7 +94,7 @@ class Trainer(Job):
         processes = world.size()
         if not isinstance(batch, int) or batch < 1:
             fits = fitting_batch(network, card.framing.size, self.device, precision, len(samples) // processes, batch)
-            batch = processes * min(world.from_each(lambda: max(fits, 1)))
+            batch = processes * min(world.from_each(lambda: fits))
         if batch % processes:
             raise UserError(
                 f"batch={batch} is for all {processes} processes together, so it must be a multiple of that."
@@ -181,7 +181,7 @@ class Trainer(Job):
     def _progress(self, epochs_done: float) -> float:
         """The share of the run that is done: of its `time` if it has one, and otherwise of its epochs."""
         if self.args.time:
-            return min(world.highest(time.monotonic() - self._started)[0] / (self.args.time * 3600), 1)
+            return min(world.highest(time.monotonic() - self._started) / (self.args.time * 3600), 1)
         return epochs_done / self.epochs
 
     def _train_epoch(self) -> None:
@@ -223,7 +223,7 @@ class Trainer(Job):
 
     def _anyone_stops(self) -> bool:
         """A callback may set `stop` in one process alone."""
-        self.stop = bool(world.highest(self.stop)[0])
+        self.stop = bool(world.highest(self.stop))
         return self.stop
 
     def _record(self, index: int, losses: dict[str, Tensor], measures: dict[str, Tensor]) -> None:

@@ -86,12 +86,12 @@ def unshared(parts: list[list[Value]]) -> list[Value]:
     return [parts[index % len(parts)][index // len(parts)] for index in range(sum(map(len, parts)))]
 
 
-def highest(*values: float) -> list[float]:
-    """The highest that any process has of each."""
+def highest(value: float) -> float:
+    """The highest `value` that any process has."""
     if not joined():
-        return list(values)
-    distributed.all_reduce(every := torch.tensor(values, dtype=torch.float64), distributed.ReduceOp.MAX, _group())
-    return every.tolist()
+        return value
+    distributed.all_reduce(own := torch.tensor(value, dtype=torch.float64), distributed.ReduceOp.MAX, _group())
+    return own.item()
 
 
 def average(tensors: Iterable[Tensor]) -> None:
