@@ -18,6 +18,7 @@ import rasterio
 import torch
 import ultralytics
 import yaml
+from ultralytics.utils import SETTINGS
 
 from rsyolo import YOLO, files
 from rsyolo.engine import trainer
@@ -191,8 +192,8 @@ def test_no_mode_touches_the_network_or_the_dataset(bars, tiny_model, tmp_path):
         return {path: path.stat().st_mtime_ns for path in (data, *data.rglob("*"))}
 
     before, arguments = listing(), (tiny_model, data / bars.name, "data/images/val/0.png")
-    (tmp_path / "settings").mkdir()
-    unset = {"YOLO_OFFLINE": None, "YOLO_AUTOINSTALL": None, "CI": None, "YOLO_CONFIG_DIR": tmp_path / "settings"}
+    assert SETTINGS["sync"]  # stock's analytics are on, as they are by default
+    unset = {"YOLO_OFFLINE": None, "YOLO_AUTOINSTALL": None, "CI": None}
     assert succeed("python", "-c", NO_NETWORK, *arguments, cwd=tmp_path, **unset).endswith("False\n")
     assert listing() == before
     for name in ("best.pt", "last.pt", "best.onnx"):
