@@ -52,6 +52,16 @@ def export_format(path: Path) -> str | None:
     return next((name for name, ending in EXPORTS.items() if path.name.lower().endswith(ending)), None)
 
 
+def embedded_metadata(path: Path) -> bytes:
+    """The JSON that stock's layout puts inside a TorchScript archive, or before a TensorRT engine."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            configs = [name for name in archive.namelist() if name.endswith("/extra/config.txt")]
+            return archive.open(configs[0]).read(_LONGEST_METADATA) if configs else b""
+    with path.open("rb") as file:
+        return file.read(min(int.from_bytes(file.read(4), "little"), _LONGEST_METADATA))
+
+
 def is_ours(model: object) -> bool:
     """Whether `model` names a YAML with the key `rsyolo`, our checkpoint, or a file that we exported."""
     if not isinstance(model, str | os.PathLike):
@@ -71,13 +81,8 @@ def is_ours(model: object) -> bool:
             with path.open("rb") as file:
                 file.seek(max(0, path.stat().st_size - 65536))
                 return MARKER.encode() in file.read()
-        if suffix == ".torchscript":
-            with zipfile.ZipFile(path) as archive:
-                configs = [name for name in archive.namelist() if name.endswith("/extra/config.txt")]
-                return bool(configs) and MARKER.encode() in archive.open(configs[0]).read(_LONGEST_METADATA)
-        if suffix == ".engine":
-            with path.open("rb") as file:
-                return MARKER.encode() in file.read(min(int.from_bytes(file.read(4), "little"), _LONGEST_METADATA))
+        if suffix in (".torchscript", ".engine"):
+            return MARKER.encode() in embedded_metadata(path)
         if export_format(path) == "openvino":
             return MARKER.encode() in (path / "metadata.yaml").read_bytes()
     except (OSError, RuntimeError, ValueError, UserError, zipfile.BadZipFile):

@@ -21,6 +21,9 @@ class Batch:
     pixels: Tensor
     targets: Targets
 
+    def pin_memory(self) -> "Batch":
+        return Batch(self.pixels.pin_memory(), self.targets)
+
 
 class _Collated(torch.utils.data.Dataset):
     def __init__(self, samples: Samples) -> None:
@@ -40,10 +43,17 @@ class Batches:
 
     Args:
         part: `i, n` gives only the `i`th of `n` equal parts of each batch.
+        pinned: Whether pixels come in page-locked memory, from which a GPU copies them while the CPU goes on.
     """
 
     def __init__(
-        self, samples: Samples, size: int, seed: int = 0, workers: int = 0, part: tuple[int, int] = (0, 1)
+        self,
+        samples: Samples,
+        size: int,
+        seed: int = 0,
+        workers: int = 0,
+        part: tuple[int, int] = (0, 1),
+        pinned: bool = False,
     ) -> None:
         self.samples, self.size, self.seed, self.part = samples, size, seed, part
         self._draws: list[list[Draw]] = []
@@ -52,6 +62,7 @@ class Batches:
             batch_size=None,
             sampler=self._draws,
             num_workers=workers,
+            pin_memory=pinned,
             persistent_workers=workers > 0,
             generator=torch.Generator(),  # or starting the workers would use up the global random numbers
         )

@@ -3,7 +3,6 @@
 import json
 import sys
 import warnings
-import zipfile
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -15,12 +14,13 @@ from torch.nn.functional import one_hot
 from ultralytics.utils import LOGGER
 
 from rsyolo.boxes import from_hulls
-from rsyolo.catalog import MARKER, export_format
+from rsyolo.catalog import MARKER, embedded_metadata, export_format
 from rsyolo.engine.checkpoint import Card, check_format
 from rsyolo.engine.hardware import choose_device
 from rsyolo.engine.runtime import Runtime, joined
 from rsyolo.errors import UserError
 from rsyolo.files import read_yaml
+from rsyolo.scene import as_input
 
 CARD_KEY = "rsyolo_card"
 
@@ -55,8 +55,8 @@ class ExportedRuntime(Runtime):
 
     def _run(self, images: Tensor) -> Tensor:
         size = self._batch or len(images)
-        filled = (part[torch.arange(size) % len(part)].contiguous() for part in images.split(size))
-        return joined([self._run_whole(part) for part in filled])[: len(images)]
+        filled = (part if len(part) == size else part[torch.arange(size) % len(part)] for part in images.split(size))
+        return joined([self._run_whole(part.contiguous()) for part in filled])[: len(images)]
 
 
 def onnx_session(model: Path | bytes, device: torch.device) -> Any:
@@ -97,8 +97,11 @@ class OnnxRuntime(ExportedRuntime):
         batch, _, side, _ = (size if isinstance(size, int) else None for size in self._session.get_inputs()[0].shape)
         return batch, side
 
+    def _input(self, pixels: Tensor) -> Tensor:
+        return as_input(pixels, torch.device("cpu"))  # ONNX Runtime moves it to its device itself
+
     def _run_whole(self, images: Tensor) -> Tensor:
-        inputs, search = {"images": images.cpu()}, self._search
+        inputs, search = {"images": images}, self._search
         if self._has_nms and search:
             thresholds = {"conf": float(search.faintest), "iou": float(search.iou), "agnostic_nms": search.agnostic}
             inputs |= {name: torch.tensor(value) for name, value in thresholds.items()}
@@ -119,8 +122,7 @@ class OnnxRuntime(ExportedRuntime):
 
 class TorchScriptRuntime(ExportedRuntime):
     def _load(self) -> dict[str, Any]:
-        with zipfile.ZipFile(self.path) as archive:
-            metadata = json.loads(archive.read(next(n for n in archive.namelist() if n.endswith("/extra/config.txt"))))
+        metadata = json.loads(embedded_metadata(self.path))
         self.device = choose_device(metadata["device"])  # a trace holds the device of each tensor that it makes
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # PyTorch is retiring the format
             self._module = torch.jit.load(self.path, self.device)
@@ -176,8 +178,7 @@ class EngineRuntime(ExportedRuntime):
         require_tensorrt(self.device)
         with without_installs():
             self._backend = AutoBackend(str(self.path), device=self.device, verbose=False)
-        with self.path.open("rb") as file:
-            return json.loads(file.read(int.from_bytes(file.read(4), "little")))
+        return json.loads(embedded_metadata(self.path))
 
     def _input_shape(self, metadata: dict[str, Any]) -> tuple[int | None, int | None]:
         """Even a dynamic engine takes no larger a batch than it was built for."""

@@ -35,22 +35,23 @@ _CPU = torch.device("cpu")
 _ALIASES = {"tensorrt": "engine", "trt": "engine"}
 _MAX_DET = 3000
 _COMPARED = 400  # of the best candidates, and as many more of any score
-# The share that must have a twin. Where scores tie, two runtimes may propose different boxes.
+# The share that must have a twin, where tied scores can make two runtimes propose or keep different boxes.
 _AGREEING = 0.9
+# In full and in half precision. The share leaves room for a box whose sides swap as its angle crosses a seam.
+_IN_PLACE = {False: 0.999, True: 0.97}
 # In a score, the log of a side, or an angle. A centre may be 25 times this out, in pixels.
 _TOLERANCE = {False: 0.004, True: 0.06}
 
 
-def _twins(expected: Tensor, given: Tensor, tolerance: float) -> float:
-    """The share of a sample of the (rows, N) candidates `expected` that are among those `given`, in any order."""
+def _agree(expected: Tensor, given: Tensor, half: bool, ordered: bool) -> bool:
+    """Whether two sets of (rows, N) candidates are the same: each in its place if `ordered`, or else by a sample."""
     if expected.shape != given.shape:
-        return 0
-    count = expected.shape[1]
-    sample = torch.cat(
-        [expected[4].topk(min(_COMPARED, count)).indices, torch.arange(0, count, count // _COMPARED + 1)]
-    )
-    ours, theirs = (torch.cat([c[:2] / 25, c[2:4].log(), c[4:]]).T for c in (expected[:, sample], given))
-    return (torch.cdist(ours, theirs, p=torch.inf) < tolerance).any(1).float().mean().item()
+        return False
+    ours, theirs = (torch.cat([c[:2] / 25, c[2:4].log(), c[4:]]).T for c in (expected, given))
+    if ordered:
+        return bool(((ours - theirs).abs() < _TOLERANCE[half]).all(1).float().mean() >= _IN_PLACE[half])
+    sample = torch.cat([ours[ours[:, 4].topk(min(_COMPARED, len(ours))).indices], ours[:: len(ours) // _COMPARED + 1]])
+    return bool((torch.cdist(sample, theirs, p=torch.inf) < _TOLERANCE[half]).any(1).float().mean() >= _AGREEING)
 
 
 def _blocks(batch: int, height: int, width: int, channels: int) -> Tensor:
@@ -193,7 +194,7 @@ class Exporter(Job):
         for shape in [(options.batch, size, size), *[(1, 96, 160)] * options.dynamic]:
             pixels = _blocks(*shape, channels)
             expected, given = ours(pixels[:1]).cpu(), theirs(pixels).cpu()
-            if _twins(expected[0], given[0], _TOLERANCE[options.in_half]) < _AGREEING:
+            if not _agree(expected[0], given[0], options.in_half, self.model.spec.trainer == "one-stage"):
                 hint = " Try it in full precision." * options.in_half
                 raise UserError(f"The export does not give the checkpoint's output, so it was not saved.{hint}")
         return pixels, given

@@ -10,7 +10,7 @@ from rsyolo.drawing import overview_scale
 from rsyolo.engine.runtime import TorchRuntime
 from rsyolo.imagery import Image, as_rgb
 from rsyolo.scene import Search, as_input
-from rsyolo.scene.detect import stack_tiles
+from rsyolo.scene.tiles import stack_tiles
 
 
 def _relevance(runtime: TorchRuntime, head: nn.Module, pixels: Tensor, search: Search) -> np.ndarray:

@@ -25,7 +25,7 @@ from rsyolo.engine.runs import run_folder, shared_folder
 from rsyolo.engine.runtime import Runtime, TorchRuntime
 from rsyolo.engine.start import load_pretrained
 from rsyolo.engine.stock import load_stock
-from rsyolo.engine.training import new_run, resumed_run, unfinished, with_recipe
+from rsyolo.engine.training import Unfinished, new_run, resumed_run, with_recipe
 from rsyolo.engine.validator import Validator, in_classes_of
 from rsyolo.errors import UserError
 from rsyolo.files import read_yaml
@@ -146,13 +146,9 @@ class YOLO(ultralytics.YOLO):
             return self
         network, given = self._network("train"), self._given(options)
         resume, device = given.get("resume"), given.get("device")
-        last = (self.ckpt_path if resume is True else resume) or ""
-        if resume:
-            if not last:
-                raise UserError(
-                    "resume needs the run's checkpoint: yolo train resume model=runs/obb/train/weights/last.pt"
-                )
-            device = given.get("device", unfinished(Path(last))[1].get("device"))
+        run = Unfinished.load(self.ckpt_path if resume is True else resume) if resume else None
+        if run:
+            device = given.get("device", run.options.get("device"))
         if len(devices := listed_devices(device)) > 1 and world.size() == 1:
             from rsyolo.engine.launch import train_on_each
 
@@ -163,8 +159,8 @@ class YOLO(ultralytics.YOLO):
             self.metrics, best = train_on_each(devices, self, given)
             self._open(best)
             return self.metrics
-        if resume:
-            self.trainer = resumed_run(Path(last), given, self.callbacks)
+        if run:
+            self.trainer = resumed_run(run, given, self.callbacks)
         else:
             self.trainer = new_run(network, self.card if self.is_trained else None, given, self.callbacks)
         self.metrics = self.trainer.train()

@@ -3,6 +3,7 @@
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,8 @@ class Predictor(Job):
     def __call__(self, source: Any) -> Iterator[SceneResults]:
         """One result for each picture or frame, made as it is asked for. A missing source is reported at once."""
         options, self._sources = self.args, list_sources(source, self.radiometry)
+        if any(source.is_sequence and not source.is_file for source in self._sources):
+            self.search = replace(self.search, live=options.batch is None)
         self._alone = len(self._sources) == 1
         # Under torchrun, a call that names no folder is this process's own business.
         self._shared = isinstance(source, str | Path) and not self._alone and world.joined()

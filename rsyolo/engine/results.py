@@ -60,9 +60,12 @@ class SceneResults(Results):
         empty.boxes = empty.obb = None
         return empty
 
+    @property
+    def _found(self) -> Any:
+        return self.obb if self.obb is not None else self.boxes
+
     def detections(self) -> Detections:
-        own = self.obb if self.obb is not None else self.boxes
-        rows = torch.as_tensor(own.data).cpu()
+        rows = torch.as_tensor(self._found.data).cpu()
         boxes = rows[:, :5] if self.obb is not None else from_hulls(rows[:, :4])
         return Detections(boxes, rows[:, -2], rows[:, -1].long())
 
@@ -70,8 +73,7 @@ class SceneResults(Results):
         return self.detections().annotation()
 
     def track_ids(self) -> list[int] | None:
-        own = self.obb if self.obb is not None else self.boxes
-        return [int(number) for number in own.id] if own.is_track else None
+        return [int(number) for number in self._found.id] if self._found.is_track else None
 
     def to_geojson(self) -> dict[str, Any]:
         """A FeatureCollection in longitude and latitude, or in pixels if the source has no georeference."""

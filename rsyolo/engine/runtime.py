@@ -39,6 +39,9 @@ class Runtime:
         bound._search = search
         return bound
 
+    def _input(self, pixels: Tensor) -> Tensor:
+        return as_input(pixels, self.device)
+
     def _run(self, images: Tensor) -> Tensor:
         raise NotImplementedError
 
@@ -47,7 +50,7 @@ class Runtime:
         while True:
             size = min(self._most or len(pixels), len(pixels))
             try:
-                return joined([self._run(as_input(part, self.device)) for part in pixels.split(size)])
+                return joined([self._run(self._input(part)) for part in pixels.split(size)])
             except Exception as error:  # Each library has its own kind.
                 if not is_out_of_memory(error):
                     raise
@@ -98,4 +101,5 @@ def plan_search(runtime: Runtime, card: Card, options: SearchOptions, conf: floa
         options.gsd,
         tuple(dict.fromkeys(options.zooms)),
         options.augment,
+        read_ahead=runtime.device.type != "cpu",
     )

@@ -8,11 +8,14 @@ from torch import nn
 
 from rsyolo.engine.muon import Muon, mixes_channels
 from rsyolo.engine.options import TrainOptions
-from rsyolo.nn import Network
+from rsyolo.nn import Network, Timm
 from rsyolo.nn.blocks import OutputLayer
 
 # Rate and weight decay, where none is given.
 _USUAL = {"sgd": (0.01, 5e-4), "adam": (1e-3, 0.0), "adamw": (1e-3, 0.05), "muon": (0.01, 0.05)}
+# Under Muon, a timm backbone stays with AdamW, at AdamW's usual share of the rate. Its filters are so wide that on a
+# CPU, orthogonalising them would take longer than the rest of the step.
+_TIMM_SHARE = 0.1
 # With no warm-up given, it ends after this many steps or this share of the run, whichever comes first.
 _WARMUP_STEPS, _WARMUP_SHARE = 500, 0.06
 
@@ -39,15 +42,18 @@ def build_optimizer(network: Network, options: TrainOptions) -> torch.optim.Opti
     rate = options.lr0 or _USUAL[name][0]
     decay = _USUAL[name][1] if options.weight_decay is None else options.weight_decay
     rows = len(network.spec.backbone)
-    backbone_rate = rate * (1 if options.backbone_lr is None else options.backbone_lr)
     outputs = {layer.weight for layer in network.modules() if isinstance(layer, OutputLayer)}
+    outputs |= {weight for key, weight in network.named_parameters() if {"output", "outputs"} & set(key.split("."))}
+    of_timm = {weight for layer in network.model if isinstance(layer, Timm) for weight in layer.parameters()}
     groups = []
-    for layers, lr in ((network.model[rows:], rate), (network.model[:rows], backbone_rate)):
-        kinds: dict[tuple[bool, bool], list[nn.Parameter]] = defaultdict(list)
+    for layers, share in ((network.model[rows:], 1), (network.model[:rows], options.backbone_lr)):
+        kinds: dict[tuple[bool, bool, float], list[nn.Parameter]] = defaultdict(list)
         for weight in (weight for weight in layers.parameters() if weight.requires_grad):
-            orthogonal = name == "muon" and mixes_channels(weight) and weight not in outputs
-            kinds[weight.ndim > 1 or options.decay_all, orthogonal].append(weight)
-        for (decayed, orthogonal), weights in sorted(kinds.items(), reverse=True):
+            spared = name == "muon" and weight in of_timm
+            orthogonal = name == "muon" and not spared and mixes_channels(weight) and weight not in outputs
+            lr = rate * (1 if share is None else share) * (_TIMM_SHARE if spared else 1)
+            kinds[weight.ndim > 1 or options.decay_all, orthogonal, lr].append(weight)
+        for (decayed, orthogonal, lr), weights in sorted(kinds.items(), reverse=True):
             own = {"lr": lr, "initial_lr": lr, "weight_decay": decay * decayed, "orthogonal": orthogonal}
             groups.append({"params": weights, **own})
     if name == "sgd":

@@ -17,10 +17,16 @@ from rsyolo.nn import Network, Timm
 
 @dataclass(frozen=True)
 class Start:
-    """What was loaded. Only a backbone that was loaded whole has stages that are fit to freeze."""
+    """What was loaded.
+
+    Attributes:
+        whole_backbone: Only a backbone that was loaded whole has stages that are fit to freeze.
+        is_detector: Whether that backbone came with the rest of a detector, and not from ImageNet.
+    """
 
     description: str
     whole_backbone: bool
+    is_detector: bool = False
 
 
 def _backbones(network: Network) -> list[Timm]:
@@ -47,7 +53,8 @@ def transfer(network: Network, weights: dict[str, Tensor], origin: str) -> Start
     share = sum(own[key].numel() for key in learnt if key in matching) / sum(own[key].numel() for key in learnt)
     which = f", with all of layers 0 to {layers - 1}" if layers else ""
     description = f"Starting from {count} of {len(learnt)} weight tensors of {origin}: {share:.0%} of the model{which}"
-    return Start(description, layers >= len(network.spec.backbone))
+    whole = layers >= len(network.spec.backbone)
+    return Start(description, whole, is_detector=whole)
 
 
 def load_pretrained(network: Network, pretrained: bool | str) -> Start | None:

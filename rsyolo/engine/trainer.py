@@ -78,6 +78,8 @@ class Trainer(Job):
         self.card, self.save_dir, self.epochs = card, folder, options.epochs
         self.last, self.best, self.csv = folder / "weights/last.pt", folder / "weights/best.pt", folder / "results.csv"
         self.device = choose_device(options.device)
+        if on_gpu := self.device.type == "cuda":
+            torch.cuda.set_device(self.device)  # or pinning memory would claim a part of GPU 0 too
         precision = training_precision(self.device, options.amp)
         self.model = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         samples, batch = course.samples(card, options), options.batch
@@ -106,17 +108,17 @@ class Trainer(Job):
         self.batch_size, self.accumulate = batch, max(round((options.nbs or batch) / batch), 1)
         # On a CPU the network needs every core more than loading does.
         cores = max(core_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
-        workers = min(options.workers, cores) if self.device.type == "cuda" else 0
+        workers = min(options.workers, cores) if on_gpu else 0
         if "workers" in options.model_fields_set:
             workers = options.workers
-        self.train_loader = Batches(samples, batch, options.seed, workers, (world.rank(), processes))
+        self.train_loader = Batches(samples, batch, options.seed, workers, (world.rank(), processes), on_gpu)
         device = str(self.device) if processes == 1 else ",".join(map(str, listed_devices(options.device)))
         self.args = options.model_copy(update={"batch": batch, "data": str(course.dataset.file), "device": device})
         # The card already holds the typed sizes and bands. Its zoom is the one to score at.
         scoring = options.model_dump(
             include=set(DataOptions.model_fields) - set(FramedOptions.model_fields) - {"zooms"}
         )
-        self.validator = Validator(course.val, card, ValOptions(**scoring), callbacks)
+        self.validator = Validator(course.val, card, ValOptions(**scoring, verbose=options.verbose), callbacks)
         self.data = {"names": dict(enumerate(card.names)), "nc": len(card.names)}
         self.epoch, self.stop = self.standing.epochs, False
         self.tloss: dict[str, Tensor] = {}

@@ -1,6 +1,6 @@
 """From what a user asked for to a trainer: a new run, or the rest of an unfinished one."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +76,7 @@ def new_run(opened: Network, trained: Card | None, given: dict[str, Any], callba
         options = options.model_copy(update={"freeze_stages": 0, "freeze_norm": False})
     elif options.backbone_lr is None:
         options = options.model_copy(update={"backbone_lr": 0.5})
-    if start and start.whole_backbone and options.optimizer == "muon" and options.lr0 is None:
+    if start and start.is_detector and options.optimizer == "muon" and options.lr0 is None:
         options = options.model_copy(update={"lr0": _MUON_FINE_TUNING})
     if channels not in (1, 3) and "freeze_stages" not in options.model_fields_set:
         options = options.model_copy(update={"freeze_stages": 0})  # the stem has yet to tell the bands apart
@@ -89,19 +89,29 @@ def new_run(opened: Network, trained: Card | None, given: dict[str, Any], callba
     )
 
 
-def unfinished(path: Path) -> tuple[Checkpoint, dict[str, Any]]:
-    """The `last.pt` at `path`, and the options of its run."""
-    checkpoint = Checkpoint.load(path)
-    if not checkpoint.resume:
-        raise UserError(
-            f"{path} cannot be resumed: only an unfinished run's last.pt can. To fine-tune it, leave out resume."
-        )
-    return checkpoint, checkpoint.resume["options"]
+@dataclass(frozen=True)
+class Unfinished:
+    """The `last.pt` at `path`, and the `options` of its run."""
+
+    path: Path
+    checkpoint: Checkpoint
+    options: dict[str, Any]
+
+    @classmethod
+    def load(cls, path: str | Path | None) -> "Unfinished":
+        if not path:
+            raise UserError("resume needs the run's checkpoint: yolo train resume model=runs/obb/train/weights/last.pt")
+        checkpoint = Checkpoint.load(Path(path))
+        if not checkpoint.resume:
+            raise UserError(
+                f"{path} cannot be resumed: only an unfinished run's last.pt can. To fine-tune it, leave out resume."
+            )
+        return cls(Path(path), checkpoint, checkpoint.resume["options"])
 
 
-def resumed_run(path: Path, given: dict[str, Any], callbacks: Callbacks) -> Trainer:
-    """A trainer that goes on from the `last.pt` at `path`, in that run's folder."""
-    checkpoint, saved = unfinished(path)
+def resumed_run(run: Unfinished, given: dict[str, Any], callbacks: Callbacks) -> Trainer:
+    """A trainer that goes on with `run`, in its folder."""
+    path, checkpoint, saved = run.path, run.checkpoint, run.options
     before, options = parse_options(TrainOptions, saved), parse_options(TrainOptions, saved | given)
     fixed = [
         key

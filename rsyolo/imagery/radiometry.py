@@ -106,8 +106,11 @@ class Stretch:
         low, high = np.array([self.low, self.high])
         with np.errstate(over="ignore", invalid="ignore"):
             levels = np.subtract(pixels, low, dtype=np.promote_types(pixels.dtype, np.float32))
-            levels *= 255 / (high - low)
-        return np.fmin(np.fmax(levels + 0.5, 0), 255).astype(np.uint8)
+            levels *= (255 / (high - low)).astype(levels.dtype)
+        levels += 0.5
+        if pixels.dtype.kind == "f":
+            np.copyto(levels, 0, where=np.isnan(levels))
+        return levels.clip(0, 255, out=levels).astype(np.uint8)
 
     def __str__(self) -> str:
         return ", ".join(f"{low:.4g} to {high:.4g}" for low, high in zip(self.low, self.high, strict=True))

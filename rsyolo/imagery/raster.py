@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import rasterio
 from rasterio.enums import MaskFlags, Resampling
@@ -13,7 +14,7 @@ from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
 
 from rsyolo.errors import UserError
-from rsyolo.imagery.base import Image, Window, as_grey
+from rsyolo.imagery.base import Image, Window, as_grey, by_channels
 from rsyolo.imagery.gdal import OFFLINE, georeference_of, open_dataset
 from rsyolo.imagery.georeference import Georeference
 from rsyolo.imagery.radiometry import RGB, UNCHANGED, Radiometry, Stretch, describe
@@ -93,7 +94,8 @@ class Raster(Image):
         try:
             with rasterio.Env(**OFFLINE, **cap):
                 shape = size and (len(bands or file.indexes), size[1], size[0])
-                return np.dstack(file.read(bands, window=extent, out_shape=shape, resampling=method))
+                # The bands stay apart in memory, where NumPy works across them many times faster.
+                return np.moveaxis(file.read(bands, window=extent, out_shape=shape, resampling=method), 0, -1)
         except RasterioError:
             raise UserError(f"{self.path}: the picture is damaged or cut short.") from None
 
@@ -142,6 +144,8 @@ class Raster(Image):
             pixels = self._survey.stretch(raw)
         if raw.dtype != np.uint8 and self._file.nodata is not None:
             pixels[(raw == np.array(self._file.nodata).astype(raw.dtype)).all(2)] = 0
+        if not pixels.flags.c_contiguous:
+            pixels = by_channels(lambda part: cv2.merge(list(np.moveaxis(part, -1, 0))), pixels)
         return as_grey(pixels) if self._radiometry.channels == 1 else pixels
 
 

@@ -122,9 +122,15 @@ def test_each_format_needs_nothing_but_its_file(model, bars, tmp_path, options, 
         assert onnx.TensorProto.FLOAT16 in {tensor.data_type for tensor in onnx.load(path).graph.initializer}
 
 
-def test_an_export_that_differs_is_not_saved_and_the_old_file_stays(model, tmp_path, monkeypatch):
+@pytest.mark.parametrize("fault", ["colours", "a few of the coarsest boxes"])
+def test_an_export_that_differs_is_not_saved_and_the_old_file_stays(model, fault, tmp_path, monkeypatch):
+    def faulty(self, images):
+        output = run(self, images.flip(1) if fault == "colours" else images)
+        output[:, 2, -3:] *= 1 if fault == "colours" else 1.1
+        return output
+
     run = exported.TorchScriptRuntime._run_whole
-    monkeypatch.setattr(exported.TorchScriptRuntime, "_run_whole", lambda self, images: run(self, images.flip(1)))
+    monkeypatch.setattr(exported.TorchScriptRuntime, "_run_whole", faulty)
     (tmp_path / "export").mkdir()
     (old := tmp_path / "export/best.torchscript").write_text("old")
     with pytest.raises(UserError, match="does not give the checkpoint's output"):

@@ -143,7 +143,7 @@ def test_a_model_trains_on_other_bands_from_rgb_weights_and_keeps_its_radiometry
     (tmp_path / "a.yaml").write_text(yaml.safe_dump(spec))
     model = YOLO(trained)
     model.train(data=tmp_path / "a.yaml", imgsz=96, epochs=1, lr0=1e-9, project=tmp_path)
-    before, after = (one.model.model[0].conv.weight for one in (YOLO(trained), model))
+    before, after = (one.model.model[0].conv.weight.cpu() for one in (YOLO(trained), model))
     assert after.shape[1] == len(bands)
     torch.testing.assert_close(after[:, 0], before.sum(1) if bands == [2] else before[:, 0] * 3 / 5, atol=1e-5, rtol=0)
     assert model.card.framing.gsd == pytest.approx((0.5, 0.5), abs=0.001)

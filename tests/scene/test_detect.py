@@ -1,3 +1,6 @@
+import threading
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +9,7 @@ from hypothesis import strategies as st
 
 from rsyolo.boxes import enclosing_box, rotated_iou
 from rsyolo.data.placing import Placement, visible_parts
+from rsyolo.errors import UserError
 from rsyolo.imagery import ArrayImage, Framing, Window
 from rsyolo.labels import Annotation, ClassNames, annotation_of, read_dota
 from rsyolo.scene import Detections, Search, detect_scenes
@@ -132,3 +136,61 @@ def test_confidence_is_three_quarters_the_mean_over_the_tiles_that_show_a_box_wh
     )
     right = Detections(both.double(), torch.tensor([0.3]), torch.zeros(1).long())
     assert merge_tiles([left, right], windows, (256, 384)).scores.tolist() == pytest.approx([0.675, 0.5, 0.7])
+
+
+def by_colour(pixels):
+    """Two boxes on one spot in each tile, whose classes differ and whose scores are its first pixel's red."""
+    candidates = torch.tensor([[20.0, 20, 8, 4, 1, 0, 0], [20.0, 20, 8, 4, 0, 0.9, 0]]).repeat(len(pixels), 1, 1)
+    candidates[..., 4:6] *= pixels[:, :1, :1, 0] / 255
+    return candidates.mT
+
+
+class Damaged(ArrayImage):
+    def _pixels(self, window, scale):
+        if window.left:
+            raise UserError("damaged")
+        return super()._pixels(window, scale)
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from([64, 160, 300]), st.integers(0, 255), st.integers(0, 3)), max_size=6), st.data()
+)
+def test_batches_and_reading_ahead_change_no_result(kinds, data):
+    images = [
+        (ArrayImage if kind else Damaged)(speckled(64, width, grey) * np.uint8(kind != 1))
+        for width, grey, kind in kinds
+    ]
+    plain = Search(Framing(64, 16), agnostic=data.draw(st.booleans()))
+    search = replace(plain, batch=data.draw(st.integers(1, 7)), read_ahead=data.draw(st.booleans()))
+    scenes = list(detect_scenes(images, by_colour, search))
+    assert [image for image, _ in scenes] == images
+    for image, found in scenes:
+        ((_, alone),) = detect_scenes([image], by_colour, plain)
+        if isinstance(image, Damaged) and image.shape[1] > 64:
+            assert isinstance(found, UserError)
+        else:
+            torch.testing.assert_close(vars(found), vars(alone))
+
+
+def test_the_next_tiles_are_read_while_the_network_runs():
+    reached = threading.Event()
+
+    class Watched(ArrayImage):
+        def _pixels(self, window, scale):
+            if window.right == 160:
+                reached.set()
+            return super()._pixels(window, scale)
+
+    def network(pixels):
+        assert reached.wait(20)
+        return by_colour(pixels)
+
+    search = Search(Framing(64, 16), batch=2, read_ahead=True)
+    ((_, found),) = detect_scenes([Watched(speckled(64, 160, 255))], network, search)
+    assert len(found) == 6
+
+
+def test_a_live_frame_does_not_wait_for_the_next():
+    frames = iter([ArrayImage(speckled(64, 160, 255))] * 3)
+    next(detect_scenes(frames, by_colour, Search(Framing(64, 16), batch=8, read_ahead=True, live=True)))
+    assert len(list(frames)) == 2
