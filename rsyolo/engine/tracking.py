@@ -4,6 +4,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import torch
+from ultralytics.engine.results import Boxes
 from ultralytics.trackers.track import TRACKER_MAP
 from ultralytics.utils import DEFAULT_CFG_DICT, ROOT
 
@@ -31,6 +32,9 @@ class Tracker:
         settings = read_yaml(path)
         if name is None:
             settings |= {"track_high_thresh": CONF, "new_track_thresh": CONF, "track_low_thresh": FAINTEST}
+            settings["tai_thr"] = 1  # NMS has removed the duplicates, and the hulls of true neighbours overlap
+        # It drops a box's angle, and so would follow every object as if that lay east to west.
+        self._by_hulls = settings.get("tracker_type") == "tracktrack"
         if settings.get("with_reid"):
             raise UserError(
                 f"{path}: with_reid does not apply to rsyolo's models, whose objects look alike from above."
@@ -47,7 +51,8 @@ class Tracker:
         """The detections that belong to a track, with its `id`. Boxes stay as they were detected."""
         kind = "obb" if result.obb is not None else "boxes"
         found = getattr(result, kind)
-        tracks = self._stock.update(found.numpy(), result.orig_img)
+        given = Boxes(torch.cat([found.xyxy, found.data[:, -2:]], 1), result.orig_shape) if self._by_hulls else found
+        tracks = self._stock.update(given.numpy(), result.orig_img)
         # A track's row ends with its id, confidence, class and the number of its detection.
         ids, _, _, numbers = torch.tensor([track[-4:].tolist() for track in tracks]).reshape(-1, 4).unbind(1)
         rows, tracked = found.data[numbers.long()], result.new()
