@@ -61,5 +61,7 @@ def tiny_model():
 def trained(bars, tiny_model, tmp_path_factory):
     """The `best.pt` of a short run that has learnt to find the bars."""
     model = YOLO(tiny_model)
-    model.train(data=bars, imgsz=96, epochs=40, batch=8, lr0=0.006, val=False, project=tmp_path_factory.mktemp("runs"))
+    same_everywhere = {"device": "cpu", "amp": False, "batch": 8}
+    options = {"imgsz": 96, "epochs": 40, "lr0": 0.006, "val": False, "project": tmp_path_factory.mktemp("runs")}
+    model.train(data=bars, **options, **same_everywhere)
     return model.trainer.best

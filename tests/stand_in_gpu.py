@@ -1,8 +1,10 @@
 """A `cuda:0` for machines that have none.
 
+python -m pytest -p tests.stand_in_gpu tests/engine/test_gpu.py
+
 Its tensors say that they are on CUDA, so PyTorch applies CUDA's autocast to them and rsyolo takes its GPU paths. It
-refuses what CUDA refuses of tensors on two devices. The arithmetic is the CPU's, so it shows nothing about CUDA's
-kernels, memory or speed. It cannot be undone, so it needs a process of its own.
+refuses what CUDA refuses of tensors on two devices, except in a backward pass. The arithmetic is the CPU's, so it shows
+nothing about CUDA's kernels, memory or speed. It cannot be undone, so it needs a process of its own.
 """
 
 import copy
@@ -83,7 +85,7 @@ def _waits(operator, args, kwargs, on_gpu, to_gpu):
     return moves or kind in (aten._local_scalar_dense, aten.equal, *_SIZED_BY_VALUES)
 
 
-counts = Counter()
+counts = Counter()  # of the kernels that were started, and of the waits for them
 _in_backward = False
 
 

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from rsyolo.assign import Targets
+from rsyolo.engine.trainer import Trainer
 from rsyolo.files import read_yaml
 from rsyolo.nn import build_network, load_spec
 from scripts import compare
@@ -29,3 +30,19 @@ def test_a_comparison_holds_out_part_of_train_and_keeps_finished_runs(bars, tiny
     assert compare.compare([str(tiny_model)], **protocol) == table
     with pytest.raises(TypeError):  # another protocol is another run
         compare.compare([str(tiny_model)], **protocol | {"epochs": 2})
+
+
+def test_a_run_that_was_stopped_goes_on_from_its_last_epoch(bars, tiny_model, tmp_path, monkeypatch):
+    def stopping(trainer):
+        started.append(trainer.epoch)
+        if started == [0, 1]:
+            raise KeyboardInterrupt
+        train_epoch(trainer)
+
+    started, train_epoch = [], Trainer._train_epoch
+    monkeypatch.setattr(Trainer, "_train_epoch", stopping)
+    run = (str(tiny_model), str(bars), tmp_path / "run", {"imgsz": 64, "epochs": 3, "fraction": 8})
+    with pytest.raises(KeyboardInterrupt):
+        compare._train_and_score(*run)
+    assert compare._train_and_score(*run)["epochs"] == 3
+    assert started == [0, 1, 1, 2]

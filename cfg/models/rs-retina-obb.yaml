@@ -26,5 +26,5 @@ losses:
 
 # Defaults for `yolo train`. A recipe, and then typed options, override them.
 train:
-  optimizer: AdamW
+  optimizer: Muon
   cos_lr: true

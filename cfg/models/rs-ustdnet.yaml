@@ -27,6 +27,6 @@ losses:
 
 # Defaults for `yolo train`. A recipe, and then typed options, override them.
 train:
-  optimizer: AdamW
+  optimizer: Muon
   cos_lr: true
   backbone_lr: 1 # its 3x3 layers start from random weights

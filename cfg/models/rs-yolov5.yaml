@@ -52,5 +52,5 @@ losses:
 
 # Defaults for `yolo train`. A recipe, and then typed options, override them.
 train:
-  optimizer: AdamW
+  optimizer: Muon
   cos_lr: true

@@ -8,6 +8,7 @@ import torch
 from rsyolo import YOLO
 from rsyolo.catalog import CFG
 from rsyolo.engine.muon import Muon
+from tests import stand_in_gpu
 from tests.oracles import same_detections
 from tests.painted import paint_patchwork
 from tests.programs import succeed
@@ -53,6 +54,18 @@ def test_a_scene_gives_the_cpus_detections(options, pixels):
     assert model.predictor.runtime.device.type == "cuda"
     assert len(expected) > 5
     assert same_detections(expected, found, pixels) > 0.9
+
+
+@on_gpu
+def test_a_batch_of_tiles_stops_the_gpu_no_more_often_than_one_tile():
+    model, waits = YOLO(ROOT / "tests/fixtures/format-1.pt"), []
+    for side in (96, 96, 160):  # the first also moves the weights
+        stand_in_gpu.counts.clear()
+        assert len(model(SCENE[:side, :side], tile=96)[0])
+        waits.append(stand_in_gpu.counts["waits"])
+    if not any(waits):
+        pytest.skip("only the stand-in counts")
+    assert waits[2] < 1.3 * waits[1]
 
 
 @on_gpu
