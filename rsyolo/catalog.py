@@ -90,6 +90,10 @@ def is_ours(model: object) -> bool:
     return False
 
 
-def newest_weights(runs: Path) -> Path | None:
-    """The `best.pt` most recently written under `runs`."""
-    return max(runs.glob("**/weights/best.pt"), key=lambda path: path.stat().st_mtime, default=None)
+def newest_weights(runs: Path, to_resume: bool = False) -> Path | None:
+    """The `best.pt` most recently written under `runs`, or the `last.pt`."""
+    return max(
+        runs.glob(f"**/weights/{'last' if to_resume else 'best'}.pt"),
+        key=lambda path: path.stat().st_mtime,
+        default=None,
+    )

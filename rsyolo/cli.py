@@ -33,11 +33,11 @@ _MODES = (*_MODEL_MODES, "demo", "models", "check", "convert", "score")
 _TASKS = ("obb", "detect", "segment", "classify", "pose")
 
 
-def _newest_model(project: str | None) -> Path:
+def _newest_model(project: str | None, to_resume: bool) -> Path:
     from ultralytics.utils import LOGGER, SETTINGS
 
     runs = Path(project) if project and Path(project).is_absolute() else Path(SETTINGS["runs_dir"])
-    newest = newest_weights(runs)
+    newest = newest_weights(runs, to_resume)
     if not newest or not is_ours(newest):
         raise UserError(f"Name a model with model=. The newest run under {runs} is not rsyolo's, or there is none.")
     LOGGER.info(f"Using the newest run's model: {newest}")
@@ -52,11 +52,12 @@ def _run_model(mode: str, options: dict[str, Any]) -> None:
     name = options.pop("model", None)
     if not name and isinstance(options.get("resume"), str):
         name = options["resume"]
-    if not name and mode == "train":
+    if not name and mode == "train" and not options.get("resume"):
         raise UserError("Training needs a model, such as model=rs-retina-obb-n.yaml. `rsyolo models` lists them.")
     if isinstance(name, list):
         raise UserError("model= takes one model.")
-    model = YOLO(name or _newest_model(options.get("project")), plugins=options.pop("plugins", None))
+    name = name or _newest_model(options.get("project"), to_resume=mode == "train")
+    model = YOLO(name, plugins=options.pop("plugins", None))
     if mode in ("predict", "track"):
         for _ in getattr(model, mode)(**{"save": True} | options | {"stream": True}):
             pass

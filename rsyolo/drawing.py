@@ -14,11 +14,11 @@ from torch import Tensor
 from rsyolo.files import replacing
 from rsyolo.imagery import Image, Window, as_rgb
 from rsyolo.labels import REGION, Annotation
+from rsyolo.lettering import can_write, font_for, lettered
 
 _LARGEST = 4096
 _MOST_LABELS = 12
 _CLOSE_UP = 192
-_FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
 def colour(index: int) -> tuple[int, int, int]:
@@ -31,13 +31,17 @@ def colour(index: int) -> tuple[int, int, int]:
 
 def _tag(canvas: np.ndarray, text: str, x: float, y: float, fill: tuple[int, int, int], size: float) -> int:
     """Write `text` on a patch of `fill` with its top left near (x, y), and give the patch's height."""
-    (width, height), descent = cv2.getTextSize(text, _FONT, size, 1)
-    width, height = width + 4, height + descent + 2
+    letters = lettered(text, size)[: len(canvas), : canvas.shape[1], None] / 255
+    height, width, _ = letters.shape
     left, top = (int(max(min(at, limit), 0)) for at, limit in ((x, canvas.shape[1] - width), (y, len(canvas) - height)))
-    canvas[top : top + height, left : left + width] = fill
-    ink = (0, 0, 0) if np.dot(fill, (0.3, 0.6, 0.1)) > 120 else (255, 255, 255)
-    cv2.putText(canvas, text, (left + 2, top + height - descent - 1), _FONT, size, ink, 1, cv2.LINE_AA)
+    ink = 0 if np.dot(fill, (0.3, 0.6, 0.1)) > 120 else 255
+    canvas[top : top + height, left : left + width] = letters * ink + (1 - letters) * fill
     return height
+
+
+def legible(names: Sequence[str]) -> list[str]:
+    """`names`, with its number in place of one that no font here can write."""
+    return [name if can_write(name) else f"class {index}" for index, name in enumerate(names)]
 
 
 def _outline(canvas: np.ndarray, corners: np.ndarray, ink: tuple[int, int, int], thickness: int) -> None:
@@ -70,7 +74,7 @@ def draw(
         legend: Count the classes even if it is written at each box.
         ids: Each object's track, which is written at its box, alone if there are many.
     """
-    scale = overview_scale(image)
+    scale, names = overview_scale(image), legible(names)
     canvas = as_rgb(image.read(scale=scale)).copy()
     corners = objects.corners * scale
     thickness = line_width or (2 if len(objects) and np.median(objects.areas()) * scale**2 > 1000 else 1)
@@ -150,5 +154,7 @@ def save_figure(path: Path, figure: Any) -> None:
 
     for text in figure.findobj(Text):
         text.set_parse_math(False)  # a class may be called $x$
+        if not text.get_text().isascii() and (file := font_for(text.get_text())):
+            text.get_fontproperties().set_file(file)
     with replacing(path) as partial, warnings.catch_warnings(action="ignore", category=UserWarning):  # missing glyphs
         figure.savefig(partial, dpi=130)

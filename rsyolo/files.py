@@ -1,5 +1,6 @@
 """Reading and writing files, with errors that name the file."""
 
+import codecs
 import json
 import os
 import re
@@ -27,7 +28,7 @@ _PATIENCE = (0.05, 0.2, 0.5, 1, 2, 4)
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _reading(path: Path, hint: str = "") -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -35,7 +36,7 @@ def _reading(path: Path) -> Iterator[None]:
     except UnicodeDecodeError:
         raise UserError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, LookupError, AttributeError, yaml.YAMLError, ElementTree.ParseError, RecursionError) as error:
-        raise UserError(f"{path}: cannot be parsed: {' '.join(str(error).split())}") from None
+        raise UserError(f"{path}: cannot be parsed: {' '.join(str(error).split())}.{hint}") from None
 
 
 def read_bytes(path: Path, most: int = MOST_TEXT) -> bytes:
@@ -59,8 +60,8 @@ def read_json(path: Path) -> Any:
 
 def read_xml(path: Path) -> ElementTree.Element:
     """The root element. This parser fetches no external entity, and limits the growth of internal ones."""
-    with _reading(path):
-        return ElementTree.fromstring(read_bytes(path).lstrip())
+    with _reading(path, " If it is not in UTF-8, save it as that."):
+        return ElementTree.fromstring(read_bytes(path).removeprefix(codecs.BOM_UTF8).lstrip())
 
 
 def _check_extent(content: Any, path: Path) -> None:

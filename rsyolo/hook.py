@@ -31,6 +31,8 @@ def _takes_command(arguments: list[str]) -> bool:
             options = read_yaml(find_config(str(options["cfg"]), "recipes")) | options
         except UserError:
             return False
+    if "model" not in options and ("resume" in words or options.get("resume") is True) and "train" in words:
+        return is_ours(newest_weights(Path(SETTINGS["runs_dir"]), to_resume=True))
     if model := options.get("model") or options.get("resume"):
         return is_ours(model)
     if {"val", "predict", "track", "export"} & {*words, str(options.get("mode"))}:

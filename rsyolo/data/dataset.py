@@ -1,5 +1,6 @@
 """The dataset that a YAML describes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from rsyolo.data.pictures import Split
 from rsyolo.data.reading import PartReader
 from rsyolo.data.spec import load_dataset_spec
 from rsyolo.errors import Problems, UserError
-from rsyolo.imagery import Radiometry, open_image
+from rsyolo.imagery import RGB, Radiometry, open_image
 from rsyolo.labels import ClassNames
 
 
@@ -58,12 +59,20 @@ class Dataset:
         return split
 
     def radiometry(
-        self, split: Split, bands: list[int] | None = None, stretch: tuple[float, float] | None = None
+        self,
+        split: Split,
+        bands: Sequence[int] | None = None,
+        stretch: tuple[float, float] | None = None,
+        earlier: Radiometry = RGB,
     ) -> Radiometry:
-        """For a new model: the `bands` and `stretch` that were typed, or else the dataset's own."""
+        """The `bands` and `stretch` that were typed, else the dataset's, else `earlier` ones that suit its files."""
         channels, stretch = self.spec.channels, stretch or self.spec.stretch
         bands = bands or self.spec.bands or (None if channels in (1, 3) else list(range(1, channels + 1)))
         image = open_image(split.pictures[0].path)
+        if not bands and earlier.of_tags == image.tags and "channels" not in self.spec.model_fields_set:
+            bands = earlier.bands
+        if not stretch and earlier.stretch and earlier.of_deep == image.is_deep:
+            stretch = earlier.stretch
         radiometry = Radiometry(channels, stretch=stretch, of_deep=image.is_deep if stretch else None)
         return replace(radiometry, channels=len(bands), bands=tuple(bands), of_tags=image.tags) if bands else radiometry
 

@@ -49,11 +49,10 @@ class DetectionFiles:
 
     @staticmethod
     def _renumbered(file: Path, classes: ClassNames, shape: tuple[int, int]) -> list[Entry]:
-        """YOLO rows. A `classes.txt` beside them says what their numbers mean, and otherwise the dataset does."""
-        listing = file.with_name("classes.txt")
-        if not listing.exists():
-            return labels.read_yolo(file, classes, shape, scored=True)
-        own = ClassNames(read_text(listing).strip().splitlines(), origin=str(listing))
+        """YOLO rows. A `classes.txt` beside them says what their numbers mean, and otherwise the dataset's names do."""
+        own, listing = ClassNames(classes.names, origin=classes.origin), file.with_name("classes.txt")
+        if listing.exists():
+            own = ClassNames(read_text(listing).strip().splitlines(), origin=str(listing))
         entries = labels.read_yolo(file, own, shape, scored=True)
         return [entry._replace(kind=classes.index(own.names[entry.kind], entry.where)) for entry in entries]
 

@@ -1,7 +1,9 @@
 """Where a dataset's pictures and label files are on disk."""
 
 import os
+import re
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 from ultralytics.utils import SETTINGS
@@ -11,6 +13,8 @@ from rsyolo.data.spec import DatasetSpec, Part
 from rsyolo.errors import UserError
 from rsyolo.files import read_text
 from rsyolo.imagery import SUFFIXES, list_files
+
+_HEADER = re.compile(r"((image|img|picture|file|name|path|id)s?[ _-]?)+", re.IGNORECASE)
 
 
 def _lines(path: Path) -> list[str]:
@@ -76,6 +80,7 @@ class Layout:
             paths = [source]
         else:
             paths = [(source.parent if line.startswith("./") else self.root) / line for line in _lines(source)]
+            paths = paths[1:] if paths and _HEADER.fullmatch(paths[0].name) else paths
         if not paths:
             raise UserError(f"{source}: no pictures here. These kinds are read: {' '.join(SUFFIXES)}.")
         return paths if source.is_dir() else list(dict.fromkeys(paths))
@@ -85,7 +90,9 @@ class Layout:
         if not part.names:
             return paths
         listing, index = self.find(part.names), NameIndex(paths)
-        return list(dict.fromkeys(index.require(name, listing) for name in _lines(listing)))
+        names = _lines(listing)
+        has_header = bool(names) and bool(_HEADER.fullmatch(names[0])) and not index.named(names[0])
+        return list(dict.fromkeys(index.require(name, listing) for name in names[has_header:]))
 
     def label_files(self, part: Part, pictures: list[Path], suffix: str) -> tuple[list[Path | None], list[Path]]:
         """Each picture's label file, if it has one, and the label files that are no picture's.
@@ -118,16 +125,16 @@ class Layout:
 
 
 class NameIndex:
-    """Files by name without suffix, in any letter case. Folders tell apart files of one name."""
+    """Files by the `key` of their name without its suffix. Folders tell apart files of one name."""
 
-    def __init__(self, paths: list[Path]) -> None:
-        self._by_stem = defaultdict(list)
+    def __init__(self, paths: list[Path], key: Callable[[str], str] = str.casefold) -> None:
+        self._by_stem, self._key = defaultdict(list), key
         for path in paths:
-            self._by_stem[path.stem.casefold()].append(path)
+            self._by_stem[key(path.stem)].append(path)
 
     def matching(self, wanted: Path) -> Path | None:
         """The file with the stem of `wanted`; of several, the one whose path agrees with it best."""
-        paths = self._by_stem.get(wanted.stem.casefold(), [])
+        paths = self._by_stem.get(self._key(wanted.stem), [])
         if len(paths) < 2:
             return paths[0] if paths else None
 

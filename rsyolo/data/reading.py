@@ -19,7 +19,7 @@ from rsyolo.files import read_bytes
 from rsyolo.imagery import list_files, open_image
 from rsyolo.imagery.photo import Photo
 from rsyolo.labels import REGION, ClassNames, Entry, annotation_of
-from rsyolo.labels.labelstudio import UPLOAD_PREFIX
+from rsyolo.labels.labelstudio import as_uploaded
 from rsyolo.labels.vector import VECTOR_SUFFIXES, Layer
 
 _FILE_PER_PICTURE: dict[str, tuple[str, Callable[[Path, ClassNames, tuple[int, int]], list[Entry]]]] = {
@@ -110,13 +110,14 @@ class PartReader:
         every = paths or [Path(name) for name in listed]
         index, called = NameIndex(every), dict[Path, str]()
         found: dict[Path, list[Entry]] = defaultdict(list, {} if file else {path: [] for path in every})
+        uploads = NameIndex(every, as_uploaded) if self.spec.format == "labelstudio" else None
         for name, entries in listed.items():
             try:
-                uploaded = self.spec.format == "labelstudio" and index.named(UPLOAD_PREFIX.sub("", Path(name).name))
-                path = index.named(name) or uploaded or index.require(name, file)
+                path = index.named(name) or (uploads and uploads.named(name)) or index.require(name, file)
                 if is_namesakes(Path(name), path):
                     continue
-                if Path(other := called.setdefault(path, name)).parent != Path(name).parent:
+                other = called.setdefault(path, name)
+                if Path(other).parent != Path(name).parent or (uploads and other != name):
                     raise UserError(f'{file}: "{other}" and "{name}" could both mean {path}.')
                 found[path] += entries
             except UserError as error:
@@ -169,13 +170,16 @@ class PartReader:
             self.remarks["features on none of the pictures"] += [f"{file}, feature {row + 1}" for row in unplaced]
 
     def _on_upright_picture(self, raw: _Raw) -> list[Entry]:
-        """Some tools ignore a photo's EXIF rotation, which the size that they write down gives away."""
-        canvas = raw.entries[0].canvas if raw.entries and raw.shape[0] else None
-        if canvas in (None, raw.shape):
+        """The size that a file states gives away a tool that ignored EXIF rotation, and a picture since resized."""
+        canvas = next((entry.canvas for entry in raw.entries if entry.canvas), None) if raw.shape[0] else None
+        if canvas is None or canvas == raw.shape:
             return raw.entries
         image = open_image(raw.path)
         if canvas == raw.shape[::-1] and isinstance(image, Photo) and image.is_turned:
             return [entry._replace(outline=image.upright(entry.outline)) for entry in raw.entries]
+        if self.spec.format == "labelstudio":  # its positions are percentages, which hold at any size
+            growth = np.divide(raw.shape, canvas)[::-1]
+            return [one._replace(outline=(np.reshape(one.outline, (-1, 2)) * growth).ravel()) for one in raw.entries]
         self.remarks["pictures whose labels state another size"].append(str(raw.path))
         return raw.entries
 

@@ -19,6 +19,8 @@ from rsyolo.nn import ModelSpec, Network, build_network
 from rsyolo.nn.registry import is_registered, plugins_in
 
 FORMAT = 1
+# Options that can hold paths, and so stay out of a finished checkpoint.
+PRIVATE = {"model", "data", "project", "name", "pretrained", "resume", "device", "cfg", "plugins"}
 _DAMAGED = (OSError, EOFError, RuntimeError, LookupError, TypeError, ValueError, AttributeError, pickle.UnpicklingError)
 
 
@@ -72,7 +74,7 @@ class Checkpoint:
         content = {
             MARKER: FORMAT,  # first, where `is_ours` looks for it
             "rsyolo_version": __version__,
-            "model": self.network.spec.model_dump(mode="json"),
+            "model": self.network.spec.model_dump(mode="json", exclude={"train": PRIVATE}),
             "plugins": plugins_in(self.network.spec.model_dump()),
             "card": self.card.as_dict(),
             "training": self.training,

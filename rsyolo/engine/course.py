@@ -11,7 +11,7 @@ from rsyolo.engine.checkpoint import Card
 from rsyolo.engine.options import FramedOptions, TrainOptions
 from rsyolo.engine.validator import in_classes_of
 from rsyolo.errors import UserError
-from rsyolo.imagery import Framing, Radiometry, open_image
+from rsyolo.imagery import RGB, Framing, Radiometry, open_image
 from rsyolo.imagery.cache import LARGE
 from rsyolo.labels.dota import read_dota_gsd
 from rsyolo.nn import Network
@@ -22,14 +22,24 @@ _SURVEYED = 500  # pictures whose ground resolution is looked up
 
 
 def framing_for(
-    dataset: Dataset, train: Split, options: FramedOptions, imgsz: int | None = None, multiple: int = 32
+    dataset: Dataset,
+    train: Split,
+    options: FramedOptions,
+    imgsz: int | None = None,
+    multiple: int = 32,
+    earlier: Framing | None = None,
 ) -> Framing:
-    """The window's size is a typed `tile`, else a typed `imgsz`, else the dataset's `tile`, else `imgsz`."""
-    spec, size = dataset.spec, options.imgsz or imgsz or _IMGSZ
+    """The window's size is a typed `tile`, else a typed `imgsz`, else the dataset's `tile`, else `imgsz`.
+
+    Weights that were trained under an `earlier` framing keep its size, and its choice to tile always or never.
+    """
+    spec, size = dataset.spec, options.imgsz or (earlier.size if earlier else imgsz) or _IMGSZ
     if spec.tile:
         framing = Framing(spec.tile, spec.tile // 5 if spec.overlap is None else spec.overlap)
     elif any(picture.area is not None for picture in train.pictures):
         framing = Framing(size, size // 5)  # a part of a picture has no size to be resized by
+    elif earlier and earlier.resize_up_to in (0, math.inf) and not options.imgsz:
+        framing = Framing(size, earlier.overlap, earlier.resize_up_to)
     else:
         framing = Framing.for_pictures([picture.shape for picture in train.pictures], size)
     overlap = spec.overlap if options.overlap is None and not spec.tile else options.overlap
@@ -46,7 +56,7 @@ class Course:
     effects: Effects | None
 
     @classmethod
-    def read(cls, options: TrainOptions, oriented: bool) -> "Course":
+    def read(cls, options: TrainOptions, oriented: bool, earlier: Radiometry = RGB) -> "Course":
         if not options.data:
             raise UserError("Training needs a dataset, such as data=dota.yaml.")
         dataset = Dataset(options.data, oriented=oriented)
@@ -65,15 +75,17 @@ class Course:
         )
         if not train.object_count():
             raise UserError(f"{dataset.file}: fraction= and classes= leave no objects to train on.")
-        return cls(dataset, names, train, val, dataset.radiometry(train, options.bands, options.stretch), effects)
+        radiometry = dataset.radiometry(train, options.bands, options.stretch, earlier)
+        return cls(dataset, names, train, val, radiometry, effects)
 
     def _gsd(self, picture: Picture) -> float | None:
         if place := open_image(picture.path).georeference:
             return place.gsd
         return read_dota_gsd(picture.labels) if self.dataset.spec.format == "dota" and picture.labels else None
 
-    def card(self, network: Network, options: TrainOptions, imgsz: int | None) -> Card:
-        framing, pictures = framing_for(self.dataset, self.train, options, imgsz, network.multiple), self.train.pictures
+    def card(self, network: Network, options: TrainOptions, imgsz: int | None, earlier: Framing | None) -> Card:
+        framing = framing_for(self.dataset, self.train, options, imgsz, network.multiple, earlier)
+        pictures = self.train.pictures
         known = [(gsd, p) for p in pictures[:: len(pictures) // _SURVEYED + 1] if (gsd := self._gsd(p))]
         if known:
             seen_at = [gsd / framing.scale(picture.shape) / zoom for gsd, picture in known for zoom in options.zooms]

@@ -22,11 +22,11 @@ from rsyolo.errors import UserError
 from rsyolo.files import read_yaml
 from rsyolo.scene import as_input
 
-CARD_KEY = "rsyolo_card"
+CARD_KEY, THRESHOLDS_KEY = "rsyolo_card", "rsyolo_thresholds"
 
 
 class ExportedRuntime(Runtime):
-    """A file that holds its network, its card, and the size of its input."""
+    """A file that holds its network, its card, the size of its input, and any `thresholds` typed for its NMS."""
 
     def __init__(self, path: Path, device: torch.device) -> None:
         super().__init__(device)
@@ -35,6 +35,7 @@ class ExportedRuntime(Runtime):
             metadata = self._load()
             check_format(int(metadata[MARKER]), path)
             self.card = Card.from_dict(json.loads(metadata[CARD_KEY]))
+            self.thresholds = dict(json.loads(metadata.get(THRESHOLDS_KEY, "{}")))
             batch, side = self._input_shape(metadata)
         except UserError:
             raise

@@ -18,7 +18,15 @@ from torch import Tensor
 from rsyolo import __version__
 from rsyolo.catalog import EXPORTS, MARKER
 from rsyolo.engine.checkpoint import FORMAT, Card
-from rsyolo.engine.exported import CARD_KEY, RUNTIMES, import_openvino, onnx_session, require_tensorrt, without_installs
+from rsyolo.engine.exported import (
+    CARD_KEY,
+    RUNTIMES,
+    THRESHOLDS_KEY,
+    import_openvino,
+    onnx_session,
+    require_tensorrt,
+    without_installs,
+)
 from rsyolo.engine.hardware import choose_device
 from rsyolo.engine.onnx_graph import network_graph, with_nms
 from rsyolo.engine.options import ExportOptions
@@ -121,6 +129,7 @@ class Exporter(Job):
             **({"anchors": head.anchors.tolist()} if isinstance(head, YOLOv5Head) else {}),
             "rsyolo_version": __version__,
             CARD_KEY: json.dumps(card.as_dict()),
+            THRESHOLDS_KEY: options.model_dump_json(include={"conf", "iou", "agnostic_nms"}, exclude_unset=True),
             MARKER: FORMAT,
         }
 

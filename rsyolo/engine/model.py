@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch import nn
 from ultralytics.utils import LOGGER
 from ultralytics.utils.callbacks import get_default_callbacks
 
-from rsyolo.catalog import YAML_SUFFIXES, export_format, is_ours
+from rsyolo.catalog import YAML_SUFFIXES, export_format, find_config, is_ours
 from rsyolo.data import Dataset
 from rsyolo.engine import world
 from rsyolo.engine.checkpoint import Card, Checkpoint
@@ -75,7 +76,7 @@ class YOLO(ultralytics.YOLO):
         if not self.is_trained:
             self.model = network = build_network(load_spec(path), str(path)).eval()
             names = [str(index) for index in range(network.spec.nc)]
-            self.card = Card(
+            self._card = Card(
                 names,
                 Framing(640, 128, resize_up_to=1920),
                 Radiometry(network.spec.channels),
@@ -85,17 +86,20 @@ class YOLO(ultralytics.YOLO):
             )
         elif export_format(path) and is_ours(path):
             self._export = open_exported(path)
-            self.model, self.card = str(path), self._export.card
+            self.model, self._card = str(path), self._export.card
         elif loaded or is_ours(path):
             checkpoint = loaded or Checkpoint.load(path)
-            self.model, self.card = checkpoint.network, checkpoint.card
+            self.model, self._card = checkpoint.network, checkpoint.card
         elif suffix == ".pt":
-            self.model, self.card = load_stock(path)
+            self.model, self._card = load_stock(path)
         elif not path.exists():
             raise UserError(f"{path}: no such file. A model is a .yaml or .pt file, or an export.")
         else:
             raise UserError(f"{path}: this is not a model YAML, a checkpoint, or a file that rsyolo exported.")
-        self.task, self.model_name = self.card.task, str(path)
+        self._names = dict(enumerate(self._card.names))
+        if not self._export:
+            self.model.names = self._names
+        self.task, self.model_name = self._card.task, str(path)
         self.ckpt_path = str(path) if self.is_trained else None
         self._identity = f"{path.resolve()} {path.exists() and path.stat().st_mtime_ns}"
 
@@ -108,6 +112,12 @@ class YOLO(ultralytics.YOLO):
         self._check_task(given.pop("task", None))
         load_plugins(given.pop("plugins", None))
         return {key: value for key, value in given.items() if key not in ("mode", "model")}
+
+    def _searching(self, options: dict[str, Any], confidence: bool = True) -> dict[str, Any]:
+        """`options`, over the thresholds that an export was given. A mode may have its own `confidence`."""
+        inside = self._export.thresholds if self._export else {}
+        defaults = {key: value for key, value in inside.items() if confidence or key != "conf"}
+        return defaults | {key: value for key, value in self._given(options).items() if value is not None}
 
     def _network(self, action: str) -> Network:
         if not isinstance(self.model, Network):
@@ -138,7 +148,17 @@ class YOLO(ultralytics.YOLO):
 
     @property
     def names(self) -> dict[int, str]:
-        return dict(enumerate(self.card.names))
+        """As in stock, a change to this or to `model.names` renames the classes."""
+        return self._names if self._export else self.model.names
+
+    @property
+    def card(self) -> Card:
+        names, count = self.names, len(self._card.names)
+        if (set(names) if isinstance(names, dict) else set(range(len(names)))) != set(range(count)):
+            raise UserError(
+                f"{self.model_name} has {count} classes, so it needs a name for each from 0 to {count - 1}."
+            )
+        return replace(self._card, names=[str(names[index]) for index in range(count)])
 
     def train(self, mode: bool | None = None, **options: Any) -> Any:
         """Train, take the best checkpoint's weights, and give its `Scores`. docs/training.md has the options."""
@@ -162,7 +182,9 @@ class YOLO(ultralytics.YOLO):
         if run:
             self.trainer = resumed_run(run, given, self.callbacks)
         else:
-            self.trainer = new_run(network, self.card if self.is_trained else None, given, self.callbacks)
+            self.trainer = new_run(
+                network, self.card if self.is_trained else None, given | {"model": self.model_name}, self.callbacks
+            )
         self.metrics = self.trainer.train()
         self._open(self.trainer.best, Checkpoint(self.trainer.best_network.requires_grad_(), self.trainer.card))
         return self.metrics
@@ -172,7 +194,7 @@ class YOLO(ultralytics.YOLO):
 
         A split with no labels has no scores, but its detections are saved if `save_as` asks for them.
         """
-        chosen = parse_options(ValOptions, self._given(options))
+        chosen = parse_options(ValOptions, self._searching(options, confidence=False))
         runtime, dataset = self._runtime(chosen), Dataset(chosen.data or self._own_data(), oriented=self.card.oriented)
         split = dataset.split(chosen.split) if chosen.save_as else dataset.labelled(chosen.split)
         split = in_classes_of(self.card.names, dataset, split, chosen.classes, chosen.single_cls)
@@ -194,24 +216,30 @@ class YOLO(ultralytics.YOLO):
             raise UserError("Validation needs a dataset, such as data=dota.yaml.")
         record = Path(self.model_name).absolute().parent.parent / "args.yaml"
         data = Path(str(read_yaml(record).get("data"))) if record.is_file() else Path()
-        return str(data) if data.name == self.card.data and data.is_file() else self.card.data
+        if data.name == self.card.data and data.is_file():
+            return str(data)
+        try:
+            return str(find_config(self.card.data, "datasets"))
+        except UserError:
+            raise UserError(f"{self.model_name} was trained on {self.card.data}. Give its path with data=.") from None
 
     def predict(
         self, source: Any = None, stream: bool = False, **options: Any
     ) -> list[SceneResults] | Iterator[SceneResults]:
         """Detect in a picture of any size, or in many. With `stream`, results are made one at a time."""
-        return self._predict(source, stream, parse_options(PredictOptions, self._given(options)))
+        return self._predict(source, stream, parse_options(PredictOptions, self._searching(options)))
 
     def _predict(self, source: Any, stream: bool, options: PredictOptions, tracker: Any = None) -> Any:
+        earlier = self.predictor.saver if self.predictor else None
         self.predictor = Predictor(self._runtime(options), self.card, options, self._identity, self.callbacks, tracker)
-        results = self.predictor(source)
+        results = self.predictor(source, earlier)
         return results if stream else list(results)
 
-    def track(self, source: Any = None, stream: bool = False, **options: Any) -> Any:
+    def track(self, source: Any = None, stream: bool = False, persist: bool = False, **options: Any) -> Any:
         """As `predict`, and each box has its track's `id`. With `persist`, tracks go on from the last call."""
         from rsyolo.engine.tracking import FAINTEST, Tracker  # the trackers are slow to load
 
-        chosen = parse_options(TrackOptions, self._given(options))
+        chosen = parse_options(TrackOptions, self._searching(options | {"persist": persist}, confidence=False))
         chosen = chosen.model_copy(update={"conf": FAINTEST if chosen.conf is None else chosen.conf})
         if chosen.resume:
             raise UserError("resume does not apply when rsyolo runs track, since a track depends on every frame.")

@@ -34,7 +34,9 @@ def _lower(value: Any) -> str:
 
 def _square(value: Any) -> Any:
     if isinstance(value, list | tuple) and not (value and all(side == value[0] for side in value)):
-        raise ValueError("give one number, the side of a square")
+        raise ValueError(
+            "give one number, the side of a square. For other shapes, predict has rect=True and export dynamic=True"
+        )
     return value[0] if isinstance(value, list | tuple) else value
 
 
@@ -117,6 +119,8 @@ class PredictOptions(SearchOptions):
     visualize: bool = False
     resume: bool = False
     vid_stride: PositiveInt = 1
+    show: bool = False
+    show_boxes: bool = True
     show_labels: bool | None = None
     show_conf: bool = True
     line_width: PositiveInt | None = None
@@ -182,6 +186,8 @@ class TrainOptions(DataOptions, Augmentation):
     save_period: int = -1
     resume: StrictBool | str = False
     pretrained: StrictBool | str = True
+    cls_remap: bool = True
+    model: str | None = None  # only recorded
 
     freeze: NonNegativeInt | list[NonNegativeInt] | None = None
     freeze_stages: Annotated[int, Field(ge=0, le=4)] = 1
@@ -236,13 +242,13 @@ Chosen = TypeVar("Chosen", bound=Options)
 
 
 def _is_off(key: str, value: Any) -> bool:
-    """Whether `value` asks for nothing of a feature that a mode lacks, as `mixup=0` and `show=False` do."""
-    return value is None or (not value and key not in ("classes", "show_boxes", "split"))
+    """Whether `value` asks for nothing of a feature that a mode lacks, as `mixup=0` does."""
+    return value is None or (not value and key not in ("classes", "split"))
 
 
 def parse_options(kind: type[Chosen], given: dict[str, Any]) -> Chosen:
     """The options of one mode. A stock option that it lacks may be given only to switch that feature off."""
-    known = {*DEFAULT_CFG_DICT, *(key for options in _MODES for key in options.model_fields)}
+    known = {*DEFAULT_CFG_DICT, "int8", *(key for options in _MODES for key in options.model_fields)}
     own = {}
     for key, value in given.items():
         if key in kind.model_fields:

@@ -32,6 +32,8 @@ class Outputs:
         if "gpkg" in (formats or ()):
             require_pyogrio()
         self.kept: dict[str, tuple[str, tuple[int, int], Annotation]] = {}
+        self._tables: set[Path] = set()
+        self._among_sources = False
 
     def add(
         self,
@@ -52,6 +54,7 @@ class Outputs:
         own = name if frame is None else f"{name}_{frame}"
         if {"dota", "coco"} & set(formats):
             self.kept[own] = (f"{own}{Path(image.path).suffix}", image.shape, found)
+        self._among_sources |= output_stem(self.folder, image, name) != name
         if not write:
             return
         name, own = (output_stem(self.folder, image, stem) for stem in (name, own))
@@ -66,8 +69,9 @@ class Outputs:
             )
         if "csv" in formats:
             constants = {"image": Path(image.path).name} | ({} if frame is None else {"frame": frame})
-            table, first = self.folder / f"{name}.csv", frame in (None, 1)
-            if first:
+            table = self.folder / f"{name}.csv"
+            if frame in (None, 1) or table not in self._tables:
+                self._tables.add(table)
                 write_text(table, to_csv(found, names, place, constants, ids))
             else:  # A stream may never end, so its rows are not held back.
                 with table.open("a", encoding="utf-8", newline="") as file:
@@ -76,7 +80,8 @@ class Outputs:
     def finish(self) -> None:
         formats = self.formats or ()
         if "yolo" in formats:
-            write_text(self.folder / "labels" / "classes.txt", "".join(f"{name}\n" for name in self.card.names))
+            listing = "classes.detections.txt" if self._among_sources else "classes.txt"
+            write_text(self.folder / "labels" / listing, "".join(f"{name}\n" for name in self.card.names))
         if "coco" in formats:
             content = to_coco(list(self.kept.values()), self.card.names, scores=True)
             write_text(self.folder / "detections.json", json.dumps(content, ensure_ascii=False))

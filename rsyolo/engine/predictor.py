@@ -8,22 +8,23 @@ from pathlib import Path
 from typing import Any
 
 import cv2
+import numpy as np
 from ultralytics.utils import LOGGER, TQDM
+from ultralytics.utils.checks import check_imshow
 
-from rsyolo.drawing import draw, save_picture
+from rsyolo.drawing import save_picture
 from rsyolo.engine import world
 from rsyolo.engine.checkpoint import Card
 from rsyolo.engine.heat_map import heat_map
 from rsyolo.engine.journal import Journal
 from rsyolo.engine.options import PredictOptions
-from rsyolo.engine.outputs import Outputs, output_stem
 from rsyolo.engine.results import SceneResults
 from rsyolo.engine.runs import Callbacks, Job, run_folder, shared_folder
 from rsyolo.engine.runtime import CONF, Runtime, TorchRuntime, plan_search
+from rsyolo.engine.saver import Saver
 from rsyolo.engine.sources import Frame, list_sources, open_source
 from rsyolo.engine.validator import capped
 from rsyolo.errors import UserError
-from rsyolo.files import replacing
 from rsyolo.imagery import Image
 from rsyolo.scene import Detections, detect_scenes
 
@@ -59,25 +60,41 @@ class Predictor(Job):
         self._settings = (
             f"{identity} {options.model_dump_json(exclude={'resume', 'verbose', 'device', 'batch', 'exist_ok'})}"
         )
+        self.saver: Saver | None = None
         self.save_dir: Path | None = None
         self.results: list[SceneResults] = []
         self.failures: list[UserError] = []
+        self._latest: list[SceneResults] = []
         self._bar: Any = None
-        self._videos: dict[str, Any] = {}
+        self._showing = options.show and check_imshow(warn=True)
 
-    def __call__(self, source: Any) -> Iterator[SceneResults]:
-        """One result for each picture or frame, made as it is asked for. A missing source is reported at once."""
-        options, self._sources = self.args, list_sources(source, self.radiometry)
+    @property
+    def trackers(self) -> list[Any]:
+        return [self.tracker.stock] if self.tracker else []
+
+    @property
+    def batch(self) -> tuple[list[str], list[np.ndarray], list[str]]:
+        """As in stock: the paths and the BGR pixels of the latest results."""
+        return [one.path for one in self._latest], [one.orig_img for one in self._latest], [""] * len(self._latest)
+
+    def __call__(self, source: Any, earlier: Saver | None = None) -> Iterator[SceneResults]:
+        """One result for each picture or frame, made as it is asked for. A missing source is reported at once.
+
+        Args:
+            earlier: Where the model's last call saved.
+        """
+        options, self._sources, self.saver = self.args, list_sources(source, self.radiometry), earlier
         if any(source.is_sequence and not source.is_file for source in self._sources):
             self.search = replace(self.search, live=options.batch is None)
         self._alone = len(self._sources) == 1
         # Under torchrun, a call that names no folder is this process's own business.
         self._shared = isinstance(source, str | Path) and not self._alone and world.joined()
         if any((options.save, options.save_txt, options.save_crop, options.save_as, options.visualize, options.resume)):
-            make, mode = shared_folder if self._shared else run_folder, "track" if self.tracker else "predict"
-            self.save_dir = make(options, self.card.task, mode, newest=options.resume)
-            self._outputs = Outputs(self.save_dir, options.save_as, self.card)
-            self._journal = Journal(self.save_dir, self._settings)
+            if not self.saver or world.size() > 1 or not self.saver.goes_on(self.card, options, self._sources):
+                make, mode = shared_folder if self._shared else run_folder, "track" if self.tracker else "predict"
+                self.saver = Saver(make(options, self.card.task, mode, newest=options.resume), self.card, options)
+            self.save_dir, self._journal = self.saver.folder, Journal(self.saver.folder, self._settings)
+            self._sources = [self.saver.named(source) for source in self._sources]
         if self._shared:
             self._sources = world.share(self._sources)
         return self._results()
@@ -121,33 +138,39 @@ class Predictor(Job):
     def _results(self) -> Iterator[SceneResults]:
         self.run_callbacks("on_predict_start")
         started, counts, latest = time.perf_counter(), Counter[str](), None
+        saver = self.saver if self.save_dir else None
         try:
             for frame, found, new in self._detections():
-                self.run_callbacks("on_predict_batch_start")
                 milliseconds = (time.perf_counter() - started) * 1000
-                self.results = [SceneResults(frame.image, found, self.card.names, self.card.oriented, milliseconds)]
+                self._latest = [SceneResults(frame.image, found, self.card.names, self.card.oriented, milliseconds)]
+                self.run_callbacks("on_predict_batch_start")
+                self.results = list(self._latest)
                 if self.tracker:
                     if frame.source is not latest and not getattr(self.args, "persist", False):
                         self.tracker.reset()
                     self.results, latest = [self.tracker(self.results[0])], frame.source
-                    found = self.results[0].detections()
                 self.run_callbacks("on_predict_postprocess_end")
-                if self.save_dir:
-                    self._save(self.save_dir, frame, found, new)
+                result = self.results[0]  # as a callback may have changed it
+                self._put_out(frame, result, new)
                 where = frame.source.path + (f" frame {frame.number}" if frame.number else "")
                 took = f"{milliseconds:.0f} ms" if new else "done before"
-                self.say(f"{where}: {self._summary(frame.image, found)}, {took}")
-                counts.update(frames=1, objects=len(found))
+                self.say(f"{where}: {self._summary(frame.image, result.detections())}, {took}")
+                counts.update(frames=1, objects=len(result))
                 frame.image.close()
                 self.run_callbacks("on_predict_batch_end")
-                yield self.results[0]
+                yield from self.results
                 started = time.perf_counter()
+        except BaseException:
+            # Being stopped is how a stream ends, and a video cannot be resumed.
+            if saver and not self._shared and any(source.is_sequence for source in self._sources):
+                saver.outputs.finish()
+            raise
         finally:
-            for video in self._videos.values():
-                video.release()
-        if self.save_dir and self._shared:
-            everyone = world.from_each(lambda: (self._outputs.kept, counts, self.failures))
-            self._outputs.kept = dict(sorted(item for kept, _, _ in everyone for item in kept.items()))
+            if saver:
+                saver.close_videos()
+        if saver and self._shared:
+            everyone = world.from_each(lambda: (saver.outputs.kept, counts, self.failures))
+            saver.outputs.kept = dict(sorted(item for kept, _, _ in everyone for item in kept.items()))
             counts = sum((own for _, own, _ in everyone), Counter())
             self.failures = [failure for _, _, own in everyone for failure in own]
         if self.failures and not counts["frames"]:
@@ -157,8 +180,8 @@ class Predictor(Job):
                 f"Nothing was found at conf={self.search.conf:g}. Try a lower conf=, other sizes with zooms=[0.5,1,2], "
                 f"or other bands= if the colours look wrong. This model knows only: {', '.join(self.card.names)}."
             )
-        if self.save_dir and (world.leads() or not self._shared):
-            self._outputs.finish()
+        if saver and (world.leads() or not self._shared):
+            saver.outputs.finish()
             self.say(f"Results saved to {self.save_dir}")
         self.run_callbacks("on_predict_end")
 
@@ -185,35 +208,18 @@ class Predictor(Job):
         objects = ", ".join(f"{count:,} {name}" for name, count in counts if count)
         return f"{', '.join(filter(None, parts))}: {objects or 'no detections'}"
 
-    def _save(self, folder: Path, frame: Frame, found: Detections, new: bool) -> None:
-        options, source, image, objects = self.args, frame.source, frame.image, found.annotation()
-        self.results[0].save_dir = str(folder)
-        ids = self.results[0].track_ids()
-        self._outputs.add(source.name, image, objects, frame.number, new, ids)
-        if not new:
+    def _put_out(self, frame: Frame, result: SceneResults, new: bool) -> None:
+        options, picture = self.args, None
+        if self._showing or (new and options.save):
+            picture = result.drawn(options.show_labels, options.show_conf, options.line_width, options.show_boxes)
+        if self._showing and picture is not None:
+            cv2.namedWindow("rsyolo", cv2.WINDOW_NORMAL | cv2.WINDOW_KEEPRATIO)
+            cv2.imshow("rsyolo", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
+            cv2.waitKey(1 if frame.number or self.tracker else 300)
+        if not self.save_dir or not self.saver:
             return
-        name = output_stem(folder, image, source.name)
-        stem = f"{name}_{frame.number}" if frame.number else name
-        if options.save:
-            picture = draw(
-                image, objects, self.card.names, options.show_labels, options.show_conf, options.line_width, ids=ids
-            )
-            if frame.number:
-                if source.name not in self._videos:
-                    file, codec = folder / f"{name}.mp4", cv2.VideoWriter.fourcc(*"mp4v")
-                    self._videos[source.name] = cv2.VideoWriter(str(file), codec, frame.fps, picture.shape[1::-1])
-                self._videos[source.name].write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
-            else:
-                save_picture(folder / f"{name}.jpg", picture)
-        if options.visualize and isinstance(self.runtime, TorchRuntime):
-            save_picture(folder / f"{stem}.heat.jpg", heat_map(self.runtime, image, self.search))
-        if options.save_crop:
-            self.results[0].save_crop(folder / "crops", f"{stem}.jpg")
-        if options.save_txt and "yolo" not in (options.save_as or ()):
-            labels = folder / "labels" / f"{stem}.txt"
-            if len(found):
-                with replacing(labels) as partial:
-                    self.results[0].save_txt(partial, options.save_conf)
-            else:  # as in stock, no detections make no file
-                labels.unlink(missing_ok=True)
-        self._journal.record(source, found)
+        stem = self.saver.save(frame, result, picture if new and options.save else None, new)
+        if new and options.visualize and isinstance(self.runtime, TorchRuntime):
+            save_picture(Path(f"{stem}.heat.jpg"), heat_map(self.runtime, frame.image, self.search))
+        if new:
+            self._journal.record(frame.source, result.detections())

@@ -1,6 +1,8 @@
 """Stock's `Results`, for a scene that may be too large to hold, and that may have a place on the ground."""
 
 import copy
+import inspect
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from rsyolo.drawing import crop, draw, overview_scale, save_picture
 from rsyolo.files import safe_name
 from rsyolo.imagery import ArrayImage, Image, as_rgb
 from rsyolo.labels import Annotation, to_geojson
+from rsyolo.labels.table import inert
 from rsyolo.scene import Detections
 
 _LARGEST_WHOLE = 100_000_000  # pixels
@@ -79,23 +82,29 @@ class SceneResults(Results):
         """A FeatureCollection in longitude and latitude, or in pixels if the source has no georeference."""
         return to_geojson(self.annotation(), list(self.names.values()), self._georeference)
 
-    def plot(self, *args: Any, **options: Any) -> Any:
+    def to_csv(self, *args: Any, **options: Any) -> str:
+        """As in stock, but a class name that a spreadsheet would run begins with `'`."""
+        twin = copy.copy(self)
+        twin.names = {index: inert(name) for index, name in self.names.items()}
+        return Results.to_csv(twin, *args, **options)
+
+    def drawn(
+        self, labels: bool | None, scores: bool, line_width: int | None, boxes: bool, on: Any = None
+    ) -> np.ndarray:
+        """RGB in our own style, of the scene or `on` other BGR pixels of it."""
+        image = self._image if on is None else ArrayImage(np.asarray(on)[..., ::-1])
+        objects = self.annotation() if boxes else Annotation.of()
+        return draw(image, objects, list(self.names.values()), labels, scores, line_width, ids=self.track_ids())
+
+    def plot(self, *args: Any, **named: Any) -> Any:
         """As in stock. A large scene is drawn shrunk, with outlines and a count of each class."""
-        names, labels = list(self.names.values()), options.get("labels")
+        options = inspect.signature(Results.plot).bind(self, *args, **named).arguments
         given, pil = options.get("img"), options.get("pil")
         # Stock downloads a font to draw with Pillow, which it also does for any name that is not ASCII.
-        if (given is not None or not self._large) and not pil and all(name.isascii() for name in names):
-            return super().plot(*args, **options)
-        image = self._image if given is None else ArrayImage(np.asarray(given)[..., ::-1])
-        pixels = draw(
-            image,
-            self.annotation(),
-            names,
-            labels,
-            options.get("conf", True),
-            options.get("line_width"),
-            ids=self.track_ids(),
-        )
+        if (given is not None or not self._large) and not pil and all(name.isascii() for name in self.names.values()):
+            return super().plot(*args, **named)
+        width = options.get("line_width") and round(options["line_width"])
+        pixels = self.drawn(options.get("labels"), options.get("conf", True), width, options.get("boxes", True), given)
         if options.get("save"):
             save_picture(Path(options.get("filename") or f"results_{Path(self.path).stem}.jpg"), pixels)
         if options.get("show"):
@@ -103,8 +112,12 @@ class SceneResults(Results):
         return PIL.Image.fromarray(pixels) if pil else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
 
     def save_crop(self, save_dir: str | Path, file_name: str | Path = "im.jpg") -> None:
-        """Each object, turned upright, into a folder for its class. Only its own window is read."""
+        """Each object, turned upright, into a folder for its class. No earlier crop is overwritten."""
         objects, stem = self.annotation(), Path(file_name).stem
-        for number, (box, index) in enumerate(zip(objects.boxes(), objects.classes, strict=True), 1):
+        folders = [Path(save_dir, safe_name(self.names[index])) for index in objects.classes]
+        for name in chain([stem], (f"{stem}-{repeat}" for repeat in count(2))):
+            if not any((folder / f"{name}_{number}.jpg").exists() for number, folder in enumerate(folders, 1)):
+                break
+        for number, (box, folder) in enumerate(zip(objects.boxes(), folders, strict=True), 1):
             box = box if self.obb is not None else from_hulls(to_hulls(box))
-            save_picture(Path(save_dir, safe_name(self.names[index]), f"{stem}_{number}.jpg"), crop(self._image, box))
+            save_picture(folder / f"{name}_{number}.jpg", crop(self._image, box))

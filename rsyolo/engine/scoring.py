@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from ultralytics.utils import LOGGER
+from ultralytics.utils.metrics import ConfusionMatrix
 
 from rsyolo.data import Dataset, Split
 from rsyolo.data.areas import inside
@@ -19,6 +20,7 @@ from rsyolo.files import write_text
 from rsyolo.imagery import Radiometry
 from rsyolo.labels import Annotation
 from rsyolo.metrics import Matches, Scores, match_scene, score
+from rsyolo.metrics.confusion import confusion_matrix
 from rsyolo.metrics.plots import draw_errors, plot_confusion, plot_curves
 
 _DRAWN = 3
@@ -47,13 +49,14 @@ class Evaluation:
     def report(self, folder: Path, radiometry: Radiometry, plots: bool = True, verbose: bool = True) -> Scores:
         """Print the scores, and write them and their pictures into `folder`."""
         scores = self.scores
-        scores.save_dir = folder
+        scores.save_dir, scores.confusion_matrix = folder, ConfusionMatrix(scores.names)
+        scores.confusion_matrix.matrix = confusion_matrix(self.matches, len(self.names), scores.confidence)
         write_text(folder / "metrics.json", json.dumps(scores.as_dict(), indent=2, ensure_ascii=False) + "\n")
         if verbose:
             LOGGER.info(scores.table())
         if plots:
             plot_curves(folder / "PR_curve.png", scores)
-            plot_confusion(folder / "confusion_matrix.png", self.matches, scores)
+            plot_confusion(folder / "confusion_matrix.png", scores.confusion_matrix.matrix, scores)
         if plots and all(picture.shape[0] for picture in self.split.pictures):
             pictures = self.split.pictures
             draw_errors(folder, self.matches, scores, lambda number: pictures[number].open(radiometry))

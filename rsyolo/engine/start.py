@@ -12,7 +12,8 @@ from rsyolo.engine.checkpoint import Checkpoint
 from rsyolo.engine.options import TrainOptions
 from rsyolo.engine.stock import load_stock
 from rsyolo.errors import UserError
-from rsyolo.nn import Network, Timm
+from rsyolo.labels.classes import plain
+from rsyolo.nn import Network, Stage, Timm
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,43 @@ def _backbones(network: Network) -> list[Timm]:
     return [layer for layer in network.model if isinstance(layer, Timm)]
 
 
-def transfer(network: Network, weights: dict[str, Tensor], origin: str) -> Start:
-    """Copy the `weights` whose names and shapes match, and say how many did. RGB filters spread over other bands."""
+def _kept_classes(old: list[str], new: list[str]) -> dict[int, int]:
+    """For each new class that is an old one, that one's number. One that only took another's place was renamed."""
+    numbers = {plain(name): index for index, name in enumerate(old)} | {name: index for index, name in enumerate(old)}
+    found = {index: numbers.get(name, numbers.get(plain(name))) for index, name in enumerate(new)}
+    renamed = {index: index for index in found if len(old) == len(new) and index not in found.values()}
+    return renamed | {index: number for index, number in found.items() if number is not None}
+
+
+def _by_class_name(network: Network, weights: dict[str, Tensor], old: list[str], new: list[str]) -> dict[str, Tensor]:
+    """The output layers of `weights` in the shapes of `network`'s, with each class's rows under its new number."""
+    kept, prefixes, moved = _kept_classes(old, new), {module: name for name, module in network.named_modules()}, {}
+    for rows in (rows for stage in network.model if isinstance(stage, Stage) for rows in stage.class_rows()):
+        before, after = list(range(rows.before)), list(range(-rows.after, 0))
+        targets, sources = (
+            [*before, *(rows.before + number for number in side), *after] for side in (kept, kept.values())
+        )
+        for name, own in rows.layer.named_parameters(prefixes[rows.layer]):
+            fresh = own.detach().clone().unflatten(0, (-1, rows.before + len(new) + rows.after))
+            if name in weights and weights[name].shape == (
+                len(fresh) * (rows.before + len(old) + rows.after),
+                *own.shape[1:],
+            ):
+                fresh[:, targets] = weights[name].unflatten(0, (len(fresh), -1))[:, sources].to(fresh)
+                moved[name] = fresh.flatten(0, 1)
+    return moved
+
+
+def transfer(
+    network: Network, weights: dict[str, Tensor], origin: str, old: list[str], new: list[str] | None = None
+) -> Start:
+    """Copy the `weights` whose names and shapes match, and say how many did. RGB filters spread over other bands.
+
+    Args:
+        old, new: The classes of the weights and of the network. Without `new`, they go by their numbers.
+    """
     own = network.state_dict()
+    weights = weights | (_by_class_name(network, weights, old, new) if new else {})
     first = next(key for key, value in own.items() if value.ndim == 4 and key.endswith("weight"))
     if first in weights and weights[first].shape[1] == 3 != own[first].shape[1]:
         weights = weights | {first: adapt_input_conv(own[first].shape[1], weights[first])}
@@ -57,13 +92,16 @@ def transfer(network: Network, weights: dict[str, Tensor], origin: str) -> Start
     return Start(description, whole, is_detector=whole)
 
 
-def load_pretrained(network: Network, pretrained: bool | str) -> Start | None:
-    """Load what `pretrained=` asks for. None stands for random weights."""
+def load_pretrained(network: Network, pretrained: bool | str, names: list[str] | None = None) -> Start | None:
+    """Load what `pretrained=` asks for, for the classes `names`. None stands for random weights."""
     backbones = _backbones(network)
     file = Path(pretrained).expanduser() if isinstance(pretrained, str) else None
     if file and file.suffix.lower() == ".pt":
-        weights = Checkpoint.load(file).network.state_dict() if is_ours(file) else load_stock(file)[0].stock_weights()
-        return transfer(network, weights, str(file))
+        if is_ours(file):
+            checkpoint = Checkpoint.load(file)
+            return transfer(network, checkpoint.network.state_dict(), str(file), checkpoint.card.names, names)
+        stock, card = load_stock(file)
+        return transfer(network, stock.stock_weights(), str(file), card.names, names)
     if file and not (file.is_file() and backbones):
         raise UserError(f"pretrained={file}: expected a .pt checkpoint, or a file of a timm backbone's weights.")
     if not pretrained or not backbones:
@@ -85,7 +123,8 @@ def freeze(network: Network, options: TrainOptions) -> list[nn.Module]:
     rows = range(options.freeze) if isinstance(options.freeze, int) else options.freeze or []
     if max(rows, default=0) >= len(network.model) or len(set(rows)) == len(network.model):
         raise UserError(
-            f"freeze={options.freeze}: this model has {len(network.model)} layers, and its backbone is layer 0."
+            f"freeze={options.freeze}: this model has {len(network.model)} layers, "
+            f"and freeze={len(network.spec.backbone)} freezes its backbone."
         )
     frozen: list[nn.Module] = [network.model[row] for row in rows]
     for backbone in _backbones(network) if options.freeze_stages else ():

@@ -20,7 +20,7 @@ FAINTEST = 0.1
 class Tracker:
     """One of stock's trackers, from its YAML.
 
-    With none named, it is stock's default, with its thresholds lowered to predict's. Stock's start a track only at
+    Stock's default has its thresholds lowered to predict's. Stock's start a track only at
     0.7, which a score that stands for a small object's IoU seldom reaches.
     """
 
@@ -30,7 +30,7 @@ class Tracker:
         if not path.is_file():
             raise UserError(f"tracker={name}: no such file.{suggestion(file.name, (f.name for f in _STOCK.iterdir()))}")
         settings = read_yaml(path)
-        if name is None:
+        if path == _STOCK / DEFAULT_CFG_DICT["tracker"]:
             settings |= {"track_high_thresh": CONF, "new_track_thresh": CONF, "track_low_thresh": FAINTEST}
             settings["tai_thr"] = 1  # NMS has removed the duplicates, and the hulls of true neighbours overlap
         # It drops a box's angle, and so would follow every object as if that lay east to west.
@@ -40,19 +40,19 @@ class Tracker:
                 f"{path}: with_reid does not apply to rsyolo's models, whose objects look alike from above."
             )
         try:
-            self._stock = TRACKER_MAP[settings["tracker_type"]](args=SimpleNamespace(**settings, device="cpu"))
+            self.stock = TRACKER_MAP[settings["tracker_type"]](args=SimpleNamespace(**settings, device="cpu"))
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise UserError(f"{path}: this is not a whole tracker YAML ({error}).") from None
 
     def reset(self) -> None:
-        self._stock.reset()
+        self.stock.reset()
 
     def __call__(self, result: SceneResults) -> SceneResults:
         """The detections that belong to a track, with its `id`. Boxes stay as they were detected."""
         kind = "obb" if result.obb is not None else "boxes"
         found = getattr(result, kind)
         given = Boxes(torch.cat([found.xyxy, found.data[:, -2:]], 1), result.orig_shape) if self._by_hulls else found
-        tracks = self._stock.update(given.numpy(), result.orig_img)
+        tracks = self.stock.update(given.numpy(), result.orig_img)
         # A track's row ends with its id, confidence, class and the number of its detection.
         ids, _, _, numbers = torch.tensor([track[-4:].tolist() for track in tracks]).reshape(-1, 4).unbind(1)
         rows, tracked = found.data[numbers.long()], result.new()

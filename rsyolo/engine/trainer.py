@@ -17,7 +17,7 @@ from rsyolo.data import Batches
 from rsyolo.data.checks import warnings_about
 from rsyolo.engine import world
 from rsyolo.engine.batch_size import fitting_batch
-from rsyolo.engine.checkpoint import Card, Checkpoint
+from rsyolo.engine.checkpoint import PRIVATE, Card, Checkpoint
 from rsyolo.engine.course import Course
 from rsyolo.engine.hardware import choose_device, core_count, listed_devices, training_precision
 from rsyolo.engine.learner import Learner
@@ -34,9 +34,6 @@ from rsyolo.imagery import open_image
 from rsyolo.metrics import Scores
 from rsyolo.nn import Network, Stage
 from rsyolo.nn.deployed import fused
-
-# These can hold paths, so they stay out of a finished checkpoint.
-_PRIVATE = {"data", "project", "name", "pretrained", "resume", "device"}
 
 
 @dataclass
@@ -58,7 +55,7 @@ class Standing:
 
 
 class Trainer(Job):
-    """Trains a one-stage detector. The attributes that stock's callbacks read have stock's names.
+    """Trains a one-stage detector. The attributes that callbacks commonly read have stock's names.
 
     Args:
         resume: The state that an unfinished run saved, in which case `network` holds its averaged weights.
@@ -76,7 +73,8 @@ class Trainer(Job):
     ) -> None:
         super().__init__(options, callbacks)
         self.card, self.save_dir, self.epochs = card, folder, options.epochs
-        self.last, self.best, self.csv = folder / "weights/last.pt", folder / "weights/best.pt", folder / "results.csv"
+        self.wdir, self.csv = folder / "weights", folder / "results.csv"
+        self.last, self.best = self.wdir / "last.pt", self.wdir / "best.pt"
         self.device = choose_device(options.device)
         if on_gpu := self.device.type == "cuda":
             torch.cuda.set_device(self.device)  # or pinning memory would claim a part of GPU 0 too
@@ -111,6 +109,7 @@ class Trainer(Job):
         workers = min(options.workers, cores) if on_gpu else 0
         if "workers" in options.model_fields_set:
             workers = options.workers
+        self._workers = workers
         self.train_loader = Batches(samples, batch, options.seed, workers, (world.rank(), processes), on_gpu)
         device = str(self.device) if processes == 1 else ",".join(map(str, listed_devices(options.device)))
         self.args = options.model_copy(update={"batch": batch, "data": str(course.dataset.file), "device": device})
@@ -122,6 +121,8 @@ class Trainer(Job):
         self.data = {"names": dict(enumerate(card.names)), "nc": len(card.names)}
         self.epoch, self.stop = self.standing.epochs, False
         self.tloss: dict[str, Tensor] = {}
+        self.loss_items: dict[str, Tensor] = {}
+        self.epoch_time: float | None = None
         newest = self.standing.history[-1] if self.standing.history else {}
         self.metrics = {key: value for key, value in newest.items() if key.startswith("metrics/")}
         self.fitness: float | None = None
@@ -145,15 +146,22 @@ class Trainer(Job):
     def best_fitness(self) -> float:
         return self.standing.best_fitness
 
+    @property
+    def loss(self) -> Tensor | None:
+        return torch.stack(list(self.loss_items.values())).sum() if self.loss_items else None
+
+    @property
+    def loss_names(self) -> tuple[str, ...]:
+        return tuple(self.loss_items)
+
     def label_loss_items(self, items: dict[str, Tensor], prefix: str = "train") -> dict[str, float]:
         return {f"{prefix}/{name}": float(value) for name, value in items.items()}
 
     def train(self) -> Scores:
         """Train to the end, and give the scores of the best checkpoint."""
         if world.leads():
-            write_text(
-                self.save_dir / "args.yaml", yaml.safe_dump(self.args.model_dump(mode="json"), allow_unicode=True)
-            )
+            record = self.args.model_dump(mode="json") | {"workers": self._workers}
+            write_text(self.save_dir / "args.yaml", yaml.safe_dump(record, allow_unicode=True))
             for folder in (self.save_dir, self.last.parent):
                 remove_partials(folder)
         was_deterministic = torch.are_deterministic_algorithms_enabled()
@@ -230,9 +238,10 @@ class Trainer(Job):
 
     def _record(self, index: int, losses: dict[str, Tensor], measures: dict[str, Tensor]) -> None:
         """Take the epoch's batch number `index` into the means that are logged, unless its step will be skipped."""
-        for name, loss in losses.items():
-            mean = self.tloss.get(f"{name}_loss", torch.zeros_like(loss))
-            self.tloss[f"{name}_loss"] = mean.lerp(torch.where(loss.isfinite(), loss, mean), 1 / (index + 1))
+        self.loss_items = {f"{name}_loss": loss for name, loss in losses.items()}
+        for name, loss in self.loss_items.items():
+            mean = self.tloss.get(name, torch.zeros_like(loss))
+            self.tloss[name] = mean.lerp(torch.where(loss.isfinite(), loss, mean), 1 / (index + 1))
 
     def _status(self) -> str:
         return "  ".join(f"{name.removesuffix('_loss')} {value:.3f}" for name, value in self.tloss.items())
@@ -260,7 +269,8 @@ class Trainer(Job):
             if 0 < self.args.patience <= standing.epochs - standing.best_epoch:
                 self.say(f"Stopping: the score has not risen for {self.args.patience} epochs (patience=).")
                 self.stop = True
-        standing.seconds = time.monotonic() - self._started
+        self.epoch_time = time.monotonic() - self._started - standing.seconds
+        standing.seconds += self.epoch_time
         row = {"epoch": standing.epochs, "time": standing.seconds}
         standing.history.append(row | self.label_loss_items(self.tloss) | self.metrics | self.lr)
         standing.over = self.stop
@@ -283,7 +293,7 @@ class Trainer(Job):
     def _save(self, path: Path, resumable: bool = False) -> None:
         if not world.leads():
             return
-        options = self.args.model_dump(mode="json", exclude=_PRIVATE)
+        options = self.args.model_dump(mode="json", exclude=PRIVATE)
         training, resume = {"epochs": self.standing.epochs, "metrics": self.metrics, "options": options}, None
         if resumable:
             typed = self.args.model_dump(mode="json", exclude_unset=True)

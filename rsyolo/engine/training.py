@@ -19,6 +19,7 @@ from rsyolo.engine.trainer import Trainer
 from rsyolo.engine.two_stage import TwoStageTrainer
 from rsyolo.errors import UserError
 from rsyolo.files import read_yaml
+from rsyolo.imagery import RGB
 from rsyolo.nn import Network, build_network
 from rsyolo.nn.stock_heads import STOCK_GAINS
 
@@ -55,23 +56,26 @@ def _with_loggers(callbacks: Callbacks) -> Callbacks:
 
 
 def new_run(opened: Network, trained: Card | None, given: dict[str, Any], callbacks: Callbacks) -> Trainer:
-    """A trainer for a network like `opened`. If that was `trained`, it starts from its weights and size by default."""
+    """A trainer for a network like `opened`. If that was `trained`, it starts from its weights, tiling and bands."""
     spec = opened.spec
     defaults = spec.resolve(spec.train)
     imgsz = defaults.pop("imgsz", None)  # a default never counts as typed
     options = parse_options(TrainOptions, _over(defaults, given))
     choose_device(options.device)
-    course = Course.read(options, opened.oriented)
+    if trained and trained.framing.zoom != 1 and not {"zooms", "tile", "imgsz"} & options.model_fields_set:
+        options = options.model_copy(update={"zooms": [trained.framing.zoom]})
+    course = Course.read(options, opened.oriented, trained.radiometry if trained else RGB)
 
     gains = {name: gain for name in STOCK_GAINS if (gain := getattr(options, name)) is not None}
     torch.manual_seed(options.seed)
     channels = course.radiometry.channels
     network = build_network(spec.with_gains(gains).model_copy(update={"nc": len(course.names), "channels": channels}))
-    card = course.card(network, options, trained.framing.size if trained else imgsz)
+    card = course.card(network, options, imgsz, trained.framing if trained else None)
+    names = course.names if options.cls_remap else None
     if trained and options.pretrained is True:
-        start: Start | None = transfer(network, opened.state_dict(), "the checkpoint")
+        start: Start | None = transfer(network, opened.state_dict(), "the checkpoint", trained.names, names)
     else:
-        start = load_pretrained(network, options.pretrained)
+        start = load_pretrained(network, options.pretrained, names)
     if not start or not start.whole_backbone:
         options = options.model_copy(update={"freeze_stages": 0, "freeze_norm": False})
     elif options.backbone_lr is None:
@@ -98,8 +102,8 @@ class Unfinished:
     options: dict[str, Any]
 
     @classmethod
-    def load(cls, path: str | Path | None) -> "Unfinished":
-        if not path:
+    def load(cls, path: Any) -> "Unfinished":
+        if not isinstance(path, str | Path):
             raise UserError("resume needs the run's checkpoint: yolo train resume model=runs/obb/train/weights/last.pt")
         checkpoint = Checkpoint.load(Path(path))
         if not checkpoint.resume:
@@ -116,13 +120,13 @@ def resumed_run(run: Unfinished, given: dict[str, Any], callbacks: Callbacks) ->
     fixed = [
         key
         for key in given
-        if key not in {*_CHANGEABLE, "resume"} and getattr(before, key, None) != getattr(options, key, None)
+        if key not in {*_CHANGEABLE, "resume", "model"} and getattr(before, key, None) != getattr(options, key, None)
     ]
     if fixed:
         raise UserError(
             f"{', '.join(fixed)} cannot change when a run is resumed. These can: {', '.join(sorted(_CHANGEABLE))}."
         )
-    course = Course.read(options, checkpoint.card.oriented)
+    course = Course.read(options, checkpoint.card.oriented, checkpoint.card.radiometry)
     if course.names != checkpoint.card.names:
         raise UserError(f"{course.dataset.file}: its classes are not those that {path} was training on.")
     card = replace(checkpoint.card, data=course.dataset.file.name)

@@ -1,5 +1,6 @@
 """Validation: prediction on whole scenes, and then scoring, so that the score describes what a user gets."""
 
+import time
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -90,7 +91,10 @@ class Validator(Job):
 
     def __call__(self, runtime: Runtime) -> Scores:
         self.run_callbacks("on_val_start")
-        self.metrics = self.detect(runtime).scores
+        started, evaluation = time.perf_counter(), self.detect(runtime)
+        milliseconds = (time.perf_counter() - started) * 1000 / len(self.split.pictures)
+        self.metrics = evaluation.scores
+        self.metrics.speed = {"preprocess": 0.0, "inference": milliseconds, "loss": 0.0, "postprocess": 0.0}
         self.metrics.trained_on = self._trained_on
         self.run_callbacks("on_val_end")
         return self.metrics

@@ -1,7 +1,8 @@
-"""The frames of a video, a stream or a camera."""
+"""Reading the frames of a video, a stream or a camera, and writing a video."""
 
 from collections.abc import Iterator
 from itertools import count
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -30,3 +31,21 @@ class Video:
                     yield index + 1, cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
         finally:
             self._capture.release()
+
+
+class VideoFile:
+    """An MP4 that is written frame by frame."""
+
+    def __init__(self, path: Path, fps: float, shape: tuple[int, ...]) -> None:
+        self._path, self._count = path, 0
+        self._writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), fps, (shape[1], shape[0]))
+
+    def write(self, pixels: np.ndarray) -> None:
+        self._writer.write(cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
+        self._count += 1
+
+    def close(self) -> None:
+        """OpenCV reports no failure to write, so the file is read back."""
+        self._writer.release()
+        if cv2.VideoCapture(str(self._path)).get(cv2.CAP_PROP_FRAME_COUNT) < self._count:
+            raise UserError(f"{self._path} could not be written whole. Is the disk full, or do frames differ in size?")

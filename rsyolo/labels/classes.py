@@ -35,6 +35,8 @@ class ClassNames:
         self._plain = {plain(name): index for index, name in enumerate(self.names)}
         self._plain |= {plain(name): REGION for name in ignore}
         self._exact = {name: REGION if self._plain[plain(name)] == REGION else i for i, name in enumerate(self.names)}
+        self._exact = {name: index for name, index in self._exact.items() if plain(name) not in self._aliases}
+        self._numbered: dict[tuple[float, Sequence[str]], int] = {}
 
     def __contains__(self, name: str) -> bool:
         return plain(name) in self._plain or plain(name) in self._aliases
@@ -60,8 +62,26 @@ class ClassNames:
             self._exact[name] = self._plain[key]
         return self._exact[name]
 
-    def numbered(self, number: float, where: str, first: int = 0) -> int:
-        """The class of a format that stores numbers, counted from `first`."""
-        if not number.is_integer() or not 0 <= number - first < len(self.names):
+    def numbered(self, number: float, where: str, fixed: tuple[str, ...] = ()) -> int:
+        """The class of a format that stores numbers.
+
+        Args:
+            fixed: What the format itself calls its numbers, from 1. Without that they count `names`, from 0.
+        """
+        if (number, fixed) not in self._numbered:
+            self._numbered[number, fixed] = self.index(self._name_of(number, where, fixed), where)
+        return self._numbered[number, fixed]
+
+    def _name_of(self, number: float, where: str, fixed: tuple[str, ...]) -> str:
+        if number >= 0 and f"{number:g}" in self._aliases:
+            return f"{number:g}"
+        place = int(number) - bool(fixed) if number.is_integer() else -1
+        listed = self.names[place] if 0 <= place < len(self.names) else None
+        # Names that are mostly the format's own go by name, in any order. Others stand in their numbers' places.
+        own = set(map(plain, fixed))
+        by_name = 0 <= place < len(fixed) and 2 * sum(plain(name) in own for name in self.names) > len(self.names)
+        if by_name and (fixed[place] in self or not listed or plain(listed) in own):
+            return fixed[place]
+        if listed is None:
             raise UserError(f"{where}: class {number:g} is not among the {len(self.names)} names in {self.origin}.")
-        return self._exact[self.names[int(number) - first]]
+        return listed

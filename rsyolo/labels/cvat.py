@@ -1,5 +1,6 @@
 """The "CVAT for images" export."""
 
+from collections import Counter
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -35,20 +36,32 @@ def _corners(shape: Element, where: str) -> list[float]:
     return turned_corners(*((a, b, c, d) if shape.tag == "box" else (a - c, b - d, a + c, b + d)), degrees)
 
 
+def _pictures(root: Element, path: Path) -> dict[str, Element]:
+    """A project's tasks may repeat a name. Its export then keeps the pictures in a folder for each subset."""
+    images = [(image.get("name", "").replace("\\", "/"), image) for image in root.iter("image")]
+    counts, pictures = Counter(name for name, _ in images), dict[str, Element]()
+    for name, image in images:
+        if pictures.setdefault(f"{image.get('subset')}/{name}" if counts[name] > 1 else name, image) is not image:
+            raise UserError(f'{path} lists two pictures called "{name}". Export each task by itself.')
+    return pictures
+
+
 def read_cvat(path: Path, classes: ClassNames) -> dict[str, list[Entry]]:
     """By file name, the boxes, ellipses, polygons and masks of every picture that the file lists."""
     root = xml.parse(path, "annotations")
     if root.find("track") is not None:
         raise UserError(f'{path} holds tracks. Export it from CVAT as "CVAT for images".')
-    pictures = {image.get("name", "").replace("\\", "/"): image for image in root.iter("image")}
+    pictures = _pictures(root, path)
     shapes = [
         (name, n, shape) for name, image in pictures.items() for n, shape in enumerate(image, 1) if shape.tag != "tag"
     ]
 
-    def parse(where: str, shape: Element) -> Entry:
+    def parse(where: str, item: tuple[Element, Element]) -> Entry:
+        image, shape = item
         if shape.tag not in ("box", "ellipse", "polygon", "mask"):
             return shapeless(where)
-        return Entry(where, _corners(shape, where), classes.index(shape.get("label", ""), where))
+        kind, canvas = classes.index(shape.get("label", ""), where), xml.canvas(image.get("height"), image.get("width"))
+        return Entry(where, _corners(shape, where), kind, xml.is_difficult(shape), canvas=canvas)
 
-    entries = collect(((f"{path}, {name}, shape {number}", shape) for name, number, shape in shapes), parse)
+    entries = collect(((f"{path}, {name}, shape {n}", (pictures[name], shape)) for name, n, shape in shapes), parse)
     return by_picture(pictures, (name for name, _, _ in shapes), entries)

@@ -15,9 +15,12 @@ from rsyolo.labels.annotation import box_corners
 from rsyolo.labels.classes import ClassNames
 from rsyolo.labels.entries import Entry, by_picture, collect, shapeless
 
-# What Label Studio puts before the name of an uploaded file.
-UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 _AREAS = ("rectangle", "polygon", "ellipse")
+
+
+def as_uploaded(name: str) -> str:
+    """What a file's name and its upload's share. Label Studio adds a prefix, and drops or replaces odd characters."""
+    return re.sub(r"^[0-9a-f]{8}-|[^-\w.]", "", name.strip().replace(" ", "_")).casefold()
 
 
 class _Value(BaseModel, extra="allow"):
@@ -86,8 +89,10 @@ def _picture(task: _Task, where: str) -> str:
 
 def read_labelstudio(path: Path, classes: ClassNames) -> dict[str, list[Entry]]:
     """By file name, the objects of each annotated task. Of several annotations, the ground truth or else the last."""
-    pictures, shapes = [], []
-    for number, task in enumerate(validated(_File, {"tasks": read_json(path)}, path).tasks, 1):
+    pictures, shapes, tasks = [], [], read_json(path)
+    if isinstance(tasks, list) and any(isinstance(task, dict) and "annotation_id" in task for task in tasks[:1]):
+        raise UserError(f"{path} is a JSON-MIN export. Export the project from Label Studio as JSON.")
+    for number, task in enumerate(validated(_File, {"tasks": tasks}, path).tasks, 1):
         done = sorted((one for one in task.annotations if not one.was_cancelled), key=lambda one: one.ground_truth)
         if done:
             pictures.append(_picture(task, f"{path}, task {number}"))
@@ -105,6 +110,7 @@ def read_labelstudio(path: Path, classes: ClassNames) -> dict[str, list[Entry]]:
             raise UserError(f"{where}: brush masks cannot be read. Export the project as COCO.")
         if not result.type.startswith(_AREAS):
             return shapeless(where)
-        return Entry(where, _corners(result, where), classes.index(label, where) if label else classes.only(where))
+        corners, kind = _corners(result, where), classes.index(label, where) if label else classes.only(where)
+        return Entry(where, corners, kind, canvas=(result.original_height or 0, result.original_width or 0))
 
     return by_picture(pictures, (owner for owner, _, _ in shapes), collect((shape[1:] for shape in shapes), parse))

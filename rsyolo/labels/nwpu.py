@@ -27,6 +27,6 @@ def read_nwpu(path: Path, classes: ClassNames, shape: tuple[int, int] | None = N
 
     def parse(where: str, fields: list[str]) -> Entry:
         *hull, number = numbers(fields, where, 5)
-        return Entry(where, hull_corners(*hull), classes.numbered(number, where, first=1))
+        return Entry(where, hull_corners(*hull), classes.numbered(number, where, NAMES))
 
     return collect(rows(path, 5, separators="(),"), parse)

@@ -68,5 +68,9 @@ def numbers(fields: Sequence[str], where: str, count: int | None = None) -> list
     return values
 
 
+def is_set(flag: str | None) -> bool:
+    return (flag or "").strip().lower() not in ("", "0", "0.0", "false", "no", "n", "none", "null", "unspecified")
+
+
 def number_text(values: Sequence[float], decimals: int) -> str:
     return " ".join(f"{value:.{decimals}f}" for value in values)

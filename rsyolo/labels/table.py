@@ -16,7 +16,7 @@ from rsyolo.labels.annotation import Annotation, box_corners, hull_corners, size
 from rsyolo.labels.classes import ClassNames
 from rsyolo.labels.entries import Entry, by_picture, collect
 from rsyolo.labels.ground import attributes, lonlat_rings
-from rsyolo.labels.rows import numbers
+from rsyolo.labels.rows import is_set, numbers
 
 CORNER_COLUMNS = [f"{axis}{corner}" for corner in "1234" for axis in "xy"]
 _LONGEST_TITLE = 20  # lines above the header
@@ -45,7 +45,7 @@ _GEOMETRIES: dict[tuple[str, ...], Callable[..., list[float]]] = {
 }
 
 
-def _inert(value: Any) -> Any:
+def inert(value: Any) -> Any:
     """A spreadsheet would run text that begins as a formula does."""
     return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r")) else value
 
@@ -66,7 +66,7 @@ def to_csv(
         columns |= {"longitude": ((lon + 180) % 360 - 180).round(8).tolist(), "latitude": lat.round(8).tolist()}
     columns |= zip(CORNER_COLUMNS, objects.corners.reshape(-1, 8).round(3).T.tolist(), strict=True)
     text = io.StringIO()
-    rows = ([_inert(value) for value in row] for row in zip(*columns.values(), strict=True))
+    rows = ([inert(value) for value in row] for row in zip(*columns.values(), strict=True))
     csv.writer(text).writerows([*[list(columns)] * header, *rows])
     return text.getvalue()
 
@@ -96,7 +96,7 @@ def read_csv(path: Path, classes: ClassNames) -> dict[str, list[Entry]]:
 
     def cell(fields: list[str], key: str) -> str:
         text = fields[columns[key]].strip() if columns.get(key, len(fields)) < len(fields) else ""
-        return text[1:] if text[:1] == "'" and _inert(text[1:]) == text else text
+        return text[1:] if text[:1] == "'" and inert(text[1:]) == text else text
 
     def parse(where: str, fields: list[str]) -> Entry:
         if not cell(fields, "picture"):
@@ -104,7 +104,7 @@ def read_csv(path: Path, classes: ClassNames) -> dict[str, list[Entry]]:
         owners.append(cell(fields, "picture").replace("\\", "/"))
         corners = _GEOMETRIES[geometry](*numbers([cell(fields, key) for key in geometry], where))
         kind = classes.index(cell(fields, "kind"), where) if "kind" in columns else classes.only(where)
-        return Entry(where, corners, kind, cell(fields, "difficult").lower() not in ("", "0", "0.0", "false"))
+        return Entry(where, corners, kind, is_set(cell(fields, "difficult")))
 
     reader, boxes = csv.reader(lines[start + 1 :], delimiter=mark, skipinitialspace=True), []
     try:

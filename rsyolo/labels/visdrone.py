@@ -17,7 +17,7 @@ def read_visdrone(path: Path, classes: ClassNames, shape: tuple[int, int] | None
 
     def parse(where: str, fields: list[str]) -> Entry:
         *box, score, category, _, _ = numbers(fields, where, 8)
-        kind = REGION if not score or category in _IGNORED else classes.numbered(category, where, first=1)
+        kind = REGION if not score or category in _IGNORED else classes.numbered(category, where, NAMES)
         return Entry(where, sized_corners(*box), kind)
 
     return collect(rows(path, 8, separators=","), parse)

@@ -8,6 +8,7 @@ from rsyolo.labels import xml
 from rsyolo.labels.annotation import box_corners, turned_corners
 from rsyolo.labels.classes import ClassNames
 from rsyolo.labels.entries import Entry, collect
+from rsyolo.labels.rows import numbers
 
 _NAMED = [f"{axis}_{corner}" for corner in ("left_top", "right_top", "right_bottom", "left_bottom") for axis in "xy"]
 
@@ -15,16 +16,18 @@ _NAMED = [f"{axis}_{corner}" for corner in ("left_top", "right_top", "right_bott
 def _corners(entry: Element, where: str) -> list[float]:
     """From the most exact of the shapes that the object has."""
     for tag in ("polygon", "rotated_bndbox", "robndbox", "bndbox"):
-        if (shape := entry.find(tag)) is None:
+        if (shape := entry.find(tag)) is None or (tag != "bndbox" and not len(shape)):
             continue
+        if points := shape.findall("pt"):  # from LabelMe's web tool
+            return xml.outline(" ".join(xml.text(point, axis, where) for point in points for axis in "xy"), where)
         if shape.find("y3") is not None:
             count = sum(point.tag[0] == "x" and point.tag[1:].isdecimal() for point in shape)
             return xml.values(shape, (f"{axis}{number + 1}" for number in range(count) for axis in "xy"), where)
         if shape.find(_NAMED[-1]) is not None:
             return xml.values(shape, _NAMED, where)
         if tag == "bndbox":
-            turns = [one for one in entry.iter("attribute") if one.findtext("name") == "rotation"]  # from CVAT
-            (degrees,) = xml.values(turns[0], ["value"], where) if turns else [0.0]
+            turn = xml.attribute(entry, "rotation")
+            (degrees,) = [0.0] if turn is None else numbers([turn.text or ""], where)
             left, top, right, bottom = xml.values(shape, ("xmin", "ymin", "xmax", "ymax"), where)
             return turned_corners(left, top, right, bottom, degrees)
         return box_corners(*xml.values(shape, ("cx", "cy", "w", "h", "angle"), where))
@@ -35,8 +38,7 @@ def _corners(entry: Element, where: str) -> list[float]:
 
 def read_voc(path: Path, classes: ClassNames, shape: tuple[int, int] | None = None) -> list[Entry]:
     root = xml.parse(path, "annotation")
-    height, width = ((root.findtext(f"size/{side}") or "").strip() for side in ("height", "width"))
-    canvas = (int(height), int(width)) if height.isdecimal() and width.isdecimal() and int(height) else None
+    canvas = xml.canvas(root.findtext("size/height"), root.findtext("size/width"))
 
     def parse(where: str, entry: Element) -> Entry:
         corners, kind = _corners(entry, where), classes.index(xml.text(entry, "name", where), where)

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 from rsyolo.errors import UserError
 from rsyolo.files import read_xml
-from rsyolo.labels.rows import numbers
+from rsyolo.labels.rows import is_set, numbers
 
 
 def parse(path: Path, root: str) -> Element:
@@ -42,5 +42,21 @@ def values(element: Element, tags: Iterable[str], where: str) -> list[float]:
     return numbers([text(element, tag, where) for tag in tags], where)
 
 
+def attribute(element: Element, name: str) -> Element | None:
+    """What holds the value of one of CVAT's attributes, in its own export or in its VOC one."""
+    for one in element.iter("attribute"):
+        if (one.get("name") or one.findtext("name") or "").strip().lower() == name:
+            return one if one.find("value") is None else one.find("value")
+    return None
+
+
 def is_difficult(element: Element) -> bool:
-    return (element.findtext("difficult") or "").strip().lower() not in ("", "0", "0.0", "false", "unspecified")
+    return any(
+        is_set(one.text) for one in (element.find("difficult"), attribute(element, "difficult")) if one is not None
+    )
+
+
+def canvas(height: str | None, width: str | None) -> tuple[int, int] | None:
+    """The size that a file states for its picture, if it states one."""
+    height, width = (height or "").strip(), (width or "").strip()
+    return (int(height), int(width)) if height.isdecimal() and width.isdecimal() and int(height) else None

@@ -56,8 +56,8 @@ def _pool(scenes: Sequence[Matches], objects: Annotation, sizes: np.ndarray) -> 
     return pooled[np.argsort(-found.scores, kind="stable")]
 
 
-def _precisions(own: _Pooled, sizes: np.ndarray) -> tuple[dict[str, float | None], Curve]:
-    """One class's APs, given the size classes of its objects, and its curve at IoU 0.5."""
+def _precisions(own: _Pooled, sizes: np.ndarray) -> tuple[dict[str, float | None], Curve, list[float]]:
+    """One class's APs, given the size classes of its objects, its curve at IoU 0.5, and its AP at each IoU."""
     curves = [Curve.of(own.scores, column, len(sizes)) for column in np.ascontiguousarray(own.verdicts.T)]
     areas = [curve.area() for curve in curves]
     figures: dict[str, float | None] = {"AP50": areas[0], "AP75": areas[_AT_75], "AP50-95": sum(areas) / len(areas)}
@@ -65,7 +65,7 @@ def _precisions(own: _Pooled, sizes: np.ndarray) -> tuple[dict[str, float | None
     for number, (name, count) in enumerate(zip(SIZES, np.bincount(sizes, minlength=3).tolist(), strict=True)):
         sized = own.size == number
         figures[name] = Curve.of(own.scores[sized], own.verdicts[sized, 0], count).area() if count else None
-    return figures, curves[0]
+    return figures, curves[0], areas
 
 
 def _median(values: np.ndarray) -> float | None:
@@ -79,10 +79,10 @@ def score(scenes: Sequence[Matches], names: Sequence[str], oriented: bool = True
     sizes, wanted = np.digitize(objects.areas(), _SIZE_LIMITS), ~objects.difficult
     pooled = _pool(scenes, objects, sizes)
     counts = np.bincount(objects.classes[wanted], minlength=len(names))
-    figures, curves = {}, {}
+    figures, curves, areas = {}, {}, {}
     for index in np.flatnonzero(counts).tolist():
         own = pooled[np.flatnonzero(pooled.classes == index)]
-        figures[index], curves[index] = _precisions(own, sizes[wanted & (objects.classes == index)])
+        figures[index], curves[index], areas[index] = _precisions(own, sizes[wanted & (objects.classes == index)])
 
     # F1 can only peak at the confidence of a right detection.
     choices = np.unique(pooled.scores[pooled.verdicts[:, 0] == RIGHT])[::-1]
@@ -103,4 +103,4 @@ def score(scenes: Sequence[Matches], names: Sequence[str], oriented: bool = True
         )
         figures[index] |= errors(kept.angle_error[kept.classes == index], surplus[:, index])
     overall = errors(kept.angle_error, surplus.sum(1))
-    return Scores(dict(enumerate(names)), len(scenes), counts.tolist(), figures, overall, curves, confidence)
+    return Scores(dict(enumerate(names)), len(scenes), counts.tolist(), figures, overall, curves, areas, confidence)

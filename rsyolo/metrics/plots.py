@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rsyolo.drawing import close_up, colour, new_figure, save_figure, save_picture, sheet
+from rsyolo.drawing import close_up, colour, legible, new_figure, save_figure, save_picture, sheet
 from rsyolo.imagery import Image
-from rsyolo.metrics.confusion import confusion_matrix
 from rsyolo.metrics.match import Matches
 from rsyolo.metrics.scores import Scores
 
@@ -28,8 +27,7 @@ def plot_curves(path: Path, scores: Scores) -> None:
     save_figure(path, figure)
 
 
-def plot_confusion(path: Path, scenes: Sequence[Matches], scores: Scores) -> None:
-    matrix = confusion_matrix(scenes, len(scores.names), scores.confidence)
+def plot_confusion(path: Path, matrix: np.ndarray, scores: Scores) -> None:
     used = matrix.any(0) | matrix.any(1)
     matrix, names = matrix[used][:, used], np.array([*scores.names.values(), "background"])[used]
     side = min(4 + 0.4 * len(names), 24)
@@ -52,17 +50,17 @@ def draw_errors(folder: Path, scenes: Sequence[Matches], scores: Scores, open_sc
     missed = [(n, row) for n, s in enumerate(scenes) for row in np.flatnonzero(s.missed(scores.confidence))]
     missed = [missed[k] for k in np.linspace(0, len(missed) - 1, min(len(missed), _CROPS)).astype(int)]
     wanted = {"false_detections.jpg": false, "misses.jpg": missed}
-    crops = {}
+    crops, names = {}, legible(list(scores.names.values()))
     for number in sorted({number for pairs in wanted.values() for number, _ in pairs}):
         image, scene = open_scene(number), scenes[number]  # each scene is decoded once
         confident = scene.found[scene.found.scores >= scores.confidence]
         for row in (row for n, row in false if n == number):
-            caption = f"{scores.names[scene.found.classes[row]]} {scene.found.scores[row]:.2f}"
+            caption = f"{names[scene.found.classes[row]]} {scene.found.scores[row]:.2f}"
             crops["false_detections.jpg", number, row] = close_up(
                 image, scene.found.corners[row], scene.objects, caption
             )
         for row in (row for n, row in missed if n == number):
-            caption = scores.names[scene.objects.classes[row]]
+            caption = names[scene.objects.classes[row]]
             crops["misses.jpg", number, row] = close_up(image, scene.objects.corners[row], confident, caption)
     for name, pairs in wanted.items():
         (folder / name).unlink(missing_ok=True)

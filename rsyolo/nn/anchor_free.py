@@ -6,7 +6,7 @@ from torch import Tensor
 from rsyolo.assign import IGNORED, AnchorGrid, Assigner, Targets
 from rsyolo.assign.points import centerness, side_distances
 from rsyolo.nn.blocks import common_width, per_anchor
-from rsyolo.nn.network import Lesson, Losses, Stage, candidates, require
+from rsyolo.nn.network import ClassRows, Lesson, Losses, Stage, candidates, require
 from rsyolo.nn.registry import register
 from rsyolo.nn.retina import PRIOR, Subnet
 
@@ -30,6 +30,9 @@ class PointHead(Stage):
         self.class_loss, self.box_loss = require(losses, "losses", "cls", "box")
         self.classify = Subnet(width, len(strides), depth, nc, PRIOR)
         self.regress = Subnet(width, len(strides), depth, 4)
+
+    def class_rows(self) -> list[ClassRows]:
+        return [ClassRows(self.classify.output)]
 
     def _predict(self, maps: list[Tensor]) -> tuple[AnchorGrid, Tensor, Tensor]:
         grid = AnchorGrid.over(maps, self.strides, maps[0].new_tensor([[1, 1, 0]]))

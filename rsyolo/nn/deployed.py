@@ -36,7 +36,7 @@ def has_hooks(network: nn.Module) -> bool:
 
 def fused(network: Module) -> Module:
     """A copy for evaluation, with BatchNorm folded into the convolutions before it."""
-    network = copy.deepcopy(network).eval().requires_grad_(False)
+    network = copy.deepcopy(network).float().eval().requires_grad_(False)
     for module in list(network.modules()):
         for first, second in _in_a_row(module):
             conv, norm = getattr(module, first, None), getattr(module, second, None)

@@ -34,6 +34,15 @@ class Lesson:
     measures: dict[str, Tensor] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class ClassRows:
+    """A `layer` whose outputs are, for each anchor, `before` others, one for each class, and `after` others."""
+
+    layer: nn.Module
+    before: int = 0
+    after: int = 0
+
+
 class Stage(nn.Module):
     """A layer that has losses of its own, such as a head."""
 
@@ -46,6 +55,10 @@ class Stage(nn.Module):
     def prepare(self, sizes: Tensor, seed: int) -> str | None:
         """Adapt, before training, to the (N, 2) widths and heights of the objects' hulls. Gives a line to print."""
         return None
+
+    def class_rows(self) -> list[ClassRows]:
+        """Where it keeps what it knows of each class, so that this can follow the class's name in fine-tuning."""
+        return []
 
 
 def gather(source: int | list[int], outputs: list[Any]) -> Any:

@@ -11,7 +11,7 @@ from rsyolo.assign import IGNORED, AnchorGrid, Assigner, Targets
 from rsyolo.assign.anchors import anchor_shapes
 from rsyolo.boxes import decode, from_phases, paired_iou
 from rsyolo.nn.blocks import OutputLayer, common_width, per_anchor
-from rsyolo.nn.network import Lesson, Losses, Stage, candidates, require
+from rsyolo.nn.network import ClassRows, Lesson, Losses, Stage, candidates, require
 from rsyolo.nn.registry import register
 
 # Under the lowest confidence that validation keeps, so that an untrained head does not flood it.
@@ -83,6 +83,9 @@ class RetinaHead(Stage):
         count = len(self.shapes)
         self.classify = Subnet(width, len(strides), depth, count * nc, PRIOR)
         self.regress = Subnet(width, len(strides), depth, count * self.outputs)
+
+    def class_rows(self) -> list[ClassRows]:
+        return [ClassRows(self.classify.output)]
 
     def _predict(self, maps: list[Tensor]) -> tuple[AnchorGrid, Tensor, Tensor]:
         grid = AnchorGrid.over(maps, self.strides, self.shapes)

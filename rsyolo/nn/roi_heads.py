@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from rsyolo.assign import MaxIoU, Targets, sample
 from rsyolo.boxes import canonical, decode, from_phases
 from rsyolo.nn.blocks import common_width
-from rsyolo.nn.network import Lesson, Losses, Stage, candidates, require
+from rsyolo.nn.network import ClassRows, Lesson, Losses, Stage, candidates, require
 from rsyolo.nn.registry import register
 from rsyolo.nn.roi_align import roi_align
 from rsyolo.nn.rpn import RoIs
@@ -52,6 +52,9 @@ class _RoIHead(Stage):
             # Most RoIs are background. An even start would also flood an early validation with boxes.
             self.output.bias[len(deviations) : -1] = -5
         self.register_buffer("deviations", torch.tensor(deviations), persistent=False)
+
+    def class_rows(self) -> list[ClassRows]:
+        return [ClassRows(self.output, len(self.deviations), after=1)] if self.classes else []
 
     def _predict(self, maps: list[Tensor], rois: Tensor) -> tuple[Tensor, Tensor]:
         """The (batch, N, 5) boxes and (batch, N, classes + 1) logits of (batch, N, 5) `rois`."""

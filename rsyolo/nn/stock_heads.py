@@ -10,7 +10,7 @@ from ultralytics.utils import DEFAULT_CFG_DICT
 from ultralytics.utils.loss import v8DetectionLoss, v8OBBLoss
 
 from rsyolo.assign import IGNORED, AnchorGrid, Assignment, Targets
-from rsyolo.nn.network import Lesson, Stage
+from rsyolo.nn.network import ClassRows, Lesson, Stage
 from rsyolo.nn.registry import register
 
 STOCK_GAINS = ("box", "cls", "dfl", "angle")
@@ -20,6 +20,7 @@ class _StockHead(Stage):
     """Mixed in before a stock head, whose layers then keep their names, so that stock's weights load."""
 
     bias_init: Any
+    cv3: Any
     forward_head: Any
     one2many: Any
     _criterion: type
@@ -28,6 +29,9 @@ class _StockHead(Stage):
         self.stride = torch.tensor(strides, dtype=torch.float32)
         self._strides, self._gains = strides, {name: DEFAULT_CFG_DICT[name] for name in STOCK_GAINS} | gains
         self.bias_init()
+
+    def class_rows(self) -> list[ClassRows]:
+        return [ClassRows(branch[-1]) for branch in self.cv3]
 
     def _raw(self, maps: list[Tensor]) -> dict[str, Any]:
         raw = self.forward_head(maps, **self.one2many)

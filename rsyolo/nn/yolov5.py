@@ -11,7 +11,7 @@ from rsyolo.assign import IGNORED, AnchorGrid, Assigner, Targets
 from rsyolo.assign.autoanchor import Autoanchor, best_possible_recall
 from rsyolo.boxes import paired_iou
 from rsyolo.nn.blocks import per_anchor
-from rsyolo.nn.network import Lesson, Losses, Stage, candidates, require
+from rsyolo.nn.network import ClassRows, Lesson, Losses, Stage, candidates, require
 from rsyolo.nn.registry import register
 
 # YOLOv5's gains are stated for 80 classes at 640 px, on losses that are summed over 64 pictures.
@@ -66,6 +66,9 @@ class YOLOv5Head(Stage):
         self.anchors.copy_(new.view_as(self.anchors))
         listed = ", ".join(f"{w:.0f}x{h:.0f}" for w, h in new.tolist())
         return f"Autoanchor: best possible recall {before:.3f} before, {after:.3f} after, with anchors {listed}"
+
+    def class_rows(self) -> list[ClassRows]:
+        return [ClassRows(output, before=5) for output in self.outputs]
 
     def _predict(self, maps: list[Tensor]) -> tuple[AnchorGrid, Tensor]:
         shapes = nn.functional.pad(self.anchors / self.anchors.new_tensor(self.strides)[:, None, None], (0, 1))

@@ -228,3 +228,83 @@ def test_labels_drawn_on_a_photos_stored_pixels_follow_its_exif_rotation(tmp_pat
         columns.max() + 1,
         rows.max() + 1,
     ]
+
+
+PART = {"images": "images", "labels": "labels"}
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [
+        ({"format": "nwpu", "names": ["airplane", "harbor", "Ship"]}, "Ship"),
+        ({"format": "nwpu", "names": ["飞机", "船"]}, "船"),
+        ({"format": "nwpu", "aliases": {"ship": "vehicle"}}, "vehicle"),
+        ({"format": "nwpu", "names": ["boat"], "aliases": {2: "boat"}}, "boat"),
+        ({"format": "yolo", "names": ["a", "ship", "c"], "aliases": {2: "ship"}}, "ship"),
+        ({"format": "yolo", "names": ["a", "ship", "c"], "aliases": {"c": "a"}}, "a"),
+    ],
+)
+def test_a_number_means_its_alias_else_its_formats_name_else_its_place(tmp_path, spec, expected):
+    row = "(2,2),(9,9),2" if spec["format"] == "nwpu" else "2 0.5 0.5 0.2 0.2"
+    dataset = make(tmp_path, {"images/a.png": None, "labels/a.txt": row}, train=PART, **spec)
+    assert dataset.names[dataset.split("train").pictures[0].objects.classes[0]] == expected
+
+
+def test_a_class_of_nwpus_that_the_names_leave_out_is_not_taken_for_another(tmp_path):
+    files = {"images/a.png": None, "labels/a.txt": "(2,2),(9,9),1"}
+    with pytest.raises(UserError, match='class "airplane" is not among the names'):
+        make(tmp_path, files, format="nwpu", train=PART, names=["ship", "vehicle"]).split("train")
+
+
+def studio(tmp_path, uploads, picture="a.png"):
+    value = {"x": 10, "y": 10, "width": 20, "height": 20, "rectanglelabels": ["ship"]}
+    result = {"type": "rectanglelabels", "original_width": 400, "original_height": 200, "value": value}
+    tasks = [{"data": {"image": f"/data/upload/1/{name}"}, "annotations": [{"result": [result]}]} for name in uploads]
+    files = {f"images/{picture}": None, "labels": json.dumps(tasks)}
+    return make(tmp_path, files, format="labelstudio", train=PART).split("train")
+
+
+def test_label_studios_percentages_hold_on_a_picture_that_was_resized_and_renamed(tmp_path):
+    (picture,) = studio(tmp_path, ["0a1b2c3d-my_pic_1.png"], "my pic (1).png").pictures
+    assert np.hstack(picture.objects.hulls()).tolist() == [pytest.approx([4, 2, 12, 6])]
+
+
+def test_two_uploads_of_one_name_are_not_merged(tmp_path):
+    with pytest.raises(UserError, match="could both mean"):
+        studio(tmp_path, ["0a1b2c3d-a.png", "ffffffff-a.png"])
+
+
+def test_cvats_subsets_tell_pictures_of_one_name_apart(tmp_path):
+    def read(*subsets):
+        box = '<box label="ship" xtl="1" ytl="1" xbr="{}" ybr="9"><attribute name="difficult">true</attribute></box>'
+        images = (
+            f'<image name="a.png" subset="{subset}" width="80" height="40">{box.format(right)}</image>'
+            for right, subset in enumerate(subsets, 5)
+        )
+        files = {"Train/a.png": None, "Test/a.png": None, "a.xml": f"<annotations>{''.join(images)}</annotations>"}
+        return make(tmp_path, files, format="cvat", train={"images": "Train", "labels": "a.xml"}).split("train")
+
+    split = read("Train", "Test")
+    assert (split.pictures[0].objects.corners.max(1).tolist(), *split.pictures[0].objects.difficult) == ([[5, 9]], True)
+    assert split.remarks["pictures whose labels state another size"]
+    with pytest.raises(UserError, match=r'two pictures called "a\.png"'):
+        read("Train", "Train")
+
+
+@pytest.mark.parametrize(
+    ("start", "more"),
+    [
+        ("\ufeff\n<?xml version='1.0'?>", "<difficult>no</difficult>"),
+        ("", "<polygon/><difficult>None</difficult>"),
+        (
+            "",
+            f"<polygon>{'<pt><x>{}</x><y>{}</y></pt>' * 4}</polygon>".format(1, 1, 9, 1, 9, 5, 1, 5),
+        ),
+    ],
+)
+def test_voc_and_a_list_as_other_tools_save_them(tmp_path, start, more):
+    box = "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>9</xmax><ymax>5</ymax></bndbox>"
+    text = f"{start}<annotation><object><name>ship</name>{more}{box}</object></annotation>"
+    files = {"images/a.png": None, "labels/a.xml": text, "list.txt": "image_id\na\n"}
+    (picture,) = make(tmp_path, files, format="voc", train=PART | {"list": "list.txt"}).split("train").pictures
+    assert (np.hstack(picture.objects.hulls()).tolist(), *picture.objects.difficult) == ([[1, 1, 9, 5]], False)

@@ -92,6 +92,12 @@ def test_a_file_with_nms_has_stocks_columns_and_stock_reads_it(model, with_nms):
     assert same_detections(model(PICTURES[0])[0], stock([PICTURES[0]] * 2, device="cpu")[0]) == 1
 
 
+def test_predict_keeps_to_the_confidence_of_the_export_unless_another_is_typed(model, tmp_path):
+    scores = model(PICTURES[0])[0].obb.conf
+    file = YOLO(model.export(nms=True, conf=scores[:2].mean().item(), project=tmp_path))
+    assert (len(file(PICTURES[0])[0]), len(file(PICTURES[0], conf=0.25)[0])) == (1, len(scores))
+
+
 def test_predict_says_when_the_rows_fill(model, tmp_path, monkeypatch):
     monkeypatch.setattr(exported.LOGGER, "warning", (warnings := []).append)
     (result,) = YOLO(model.export(nms=True, max_det=2, project=tmp_path))(PICTURES[0])

@@ -117,3 +117,22 @@ def test_a_hook_sees_the_networks_own_layer(trained):
     model.model.model[0].bn.register_forward_hook(lambda layer, *_: seen.append(layer))
     model(picture)
     assert seen == [model.model.model[0].bn]
+
+
+def test_scores_have_stocks_members(trained, tmp_path):
+    scores = YOLO(trained).half().val(plots=False, project=tmp_path)
+    assert scores.mean_results() == [scores.box.mp, scores.box.mr, scores.box.map50, scores.box.map]
+    np.testing.assert_allclose(scores.box.all_ap.mean(1), scores.box.ap)
+    assert scores.box.class_result(1)[2] == scores.box.ap50[1] == scores.as_dict()["classes"]["cool"]["AP50"]
+    assert scores.confusion_matrix.matrix[:, :2].sum(0).tolist() == scores.objects
+    assert scores.to_df()["Class"].to_list() == ["warm", "cool"]
+    assert scores.to_csv().splitlines()[1].startswith(f"warm,{scores.objects[0]},")
+    assert scores.speed["inference"] > 0
+
+
+def test_a_callback_finds_stocks_members_on_the_trainer(bars, tiny_model, tmp_path):
+    (model := YOLO(tiny_model)).train(data=bars, project=tmp_path, **SHORT)
+    trainer = model.trainer
+    assert trainer.loss == pytest.approx(sum(trainer.loss_items[name].item() for name in trainer.loss_names))
+    assert (trainer.wdir, trainer.args.model) == (tmp_path / "train/weights", str(tiny_model))
+    assert 0 < trainer.epoch_time < trainer.standing.seconds

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from ultralytics import solutions
 from ultralytics.trackers.track import TRACKER_MAP
 
 from rsyolo import YOLO, cli
@@ -86,3 +87,9 @@ def test_a_ship_keeps_its_track_whichever_way_it_heads(tracker, degrees):
 def test_each_of_a_row_of_slanting_ships_gets_a_track():
     row = torch.cat([box(100 + 6 * n, 150 - 6 * n, 70, 8, degrees=45) for n in range(6)])
     assert list(followed(None, lambda _: row)) == [[1, 2, 3, 4, 5, 6]] * 8
+
+
+def test_stocks_object_counter_counts_the_bar_that_crosses_its_line():
+    counter = solutions.ObjectCounter(model=str(MODEL), region=[(34, 0), (34, 48)], imgsz=96, iou=0.3, verbose=False)
+    last = [counter(frame) for frame in frames()][-1]
+    assert (last.in_count + last.out_count, last.total_tracks) == (1, 2)
