@@ -71,7 +71,7 @@ class Dataset:
         image = open_image(split.pictures[0].path)
         if not bands and earlier.of_tags == image.tags and "channels" not in self.spec.model_fields_set:
             bands = earlier.bands
-        if not stretch and earlier.stretch and earlier.of_deep == image.is_deep:
+        if not stretch and earlier.of_deep == image.is_deep and tuple(bands or ()) == (earlier.bands or ()):
             stretch = earlier.stretch
         radiometry = Radiometry(channels, stretch=stretch, of_deep=image.is_deep if stretch else None)
         return replace(radiometry, channels=len(bands), bands=tuple(bands), of_tags=image.tags) if bands else radiometry

@@ -17,7 +17,7 @@ from rsyolo.labels import Annotation, ClassNames, Entry, annotation_of
 from rsyolo.labels.dota import TASK_FILE
 
 # Files that our runs and stock's leave beside detections.
-_NOT_DETECTIONS = ("metrics.json", "classes.txt")
+_NOT_DETECTIONS = ("metrics.json", "classes.txt", "classes.detections.txt")
 
 
 @dataclass(frozen=True)

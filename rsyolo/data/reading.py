@@ -19,7 +19,7 @@ from rsyolo.files import read_bytes
 from rsyolo.imagery import list_files, open_image
 from rsyolo.imagery.photo import Photo
 from rsyolo.labels import REGION, ClassNames, Entry, annotation_of
-from rsyolo.labels.labelstudio import as_uploaded
+from rsyolo.labels.labelstudio import UPLOAD_PREFIX, as_uploaded
 from rsyolo.labels.vector import VECTOR_SUFFIXES, Layer
 
 _FILE_PER_PICTURE: dict[str, tuple[str, Callable[[Path, ClassNames, tuple[int, int]], list[Entry]]]] = {
@@ -113,7 +113,8 @@ class PartReader:
         uploads = NameIndex(every, as_uploaded) if self.spec.format == "labelstudio" else None
         for name, entries in listed.items():
             try:
-                path = index.named(name) or (uploads and uploads.named(name)) or index.require(name, file)
+                uploaded = uploads and not index.named(name) and uploads.named(UPLOAD_PREFIX.sub("", Path(name).name))
+                path = uploaded or index.require(name, file)
                 if is_namesakes(Path(name), path):
                     continue
                 other = called.setdefault(path, name)

@@ -56,7 +56,7 @@ class Course:
     effects: Effects | None
 
     @classmethod
-    def read(cls, options: TrainOptions, oriented: bool, earlier: Radiometry = RGB) -> "Course":
+    def read(cls, options: TrainOptions, oriented: bool, trained: Card | None) -> "Course":
         if not options.data:
             raise UserError("Training needs a dataset, such as data=dota.yaml.")
         dataset = Dataset(options.data, oriented=oriented)
@@ -75,6 +75,9 @@ class Course:
         )
         if not train.object_count():
             raise UserError(f"{dataset.file}: fraction= and classes= leave no objects to train on.")
+        earlier = trained.radiometry if trained else RGB
+        if trained and trained.data != dataset.file.name:  # whose values may be in other units
+            earlier = replace(earlier, stretch=None)
         radiometry = dataset.radiometry(train, options.bands, options.stretch, earlier)
         return cls(dataset, names, train, val, radiometry, effects)
 

@@ -24,6 +24,7 @@ from rsyolo.engine.predictor import Predictor
 from rsyolo.engine.results import SceneResults
 from rsyolo.engine.runs import run_folder, shared_folder
 from rsyolo.engine.runtime import Runtime, TorchRuntime
+from rsyolo.engine.saver import Saver
 from rsyolo.engine.start import load_pretrained
 from rsyolo.engine.stock import load_stock
 from rsyolo.engine.training import Unfinished, new_run, resumed_run, with_recipe
@@ -61,6 +62,7 @@ class YOLO(ultralytics.YOLO):
         self.predictor: Predictor | None = None
         self.metrics: Scores | None = None
         self._tracker: Any = None
+        self._saver: Saver | None = None
         load_plugins(plugins)
         self._open(Path(model).expanduser())
         self._check_task(task)
@@ -230,16 +232,17 @@ class YOLO(ultralytics.YOLO):
         return self._predict(source, stream, parse_options(PredictOptions, self._searching(options)))
 
     def _predict(self, source: Any, stream: bool, options: PredictOptions, tracker: Any = None) -> Any:
-        earlier = self.predictor.saver if self.predictor else None
         self.predictor = Predictor(self._runtime(options), self.card, options, self._identity, self.callbacks, tracker)
-        results = self.predictor(source, earlier)
+        results = self.predictor(source, self._saver)
+        self._saver = self.predictor.saver or self._saver
         return results if stream else list(results)
 
-    def track(self, source: Any = None, stream: bool = False, persist: bool = False, **options: Any) -> Any:
+    def track(self, source: Any = None, stream: bool = False, persist: bool | None = None, **options: Any) -> Any:
         """As `predict`, and each box has its track's `id`. With `persist`, tracks go on from the last call."""
         from rsyolo.engine.tracking import FAINTEST, Tracker  # the trackers are slow to load
 
-        chosen = parse_options(TrackOptions, self._searching(options | {"persist": persist}, confidence=False))
+        options |= {} if persist is None else {"persist": persist}
+        chosen = parse_options(TrackOptions, self._searching(options, confidence=False))
         chosen = chosen.model_copy(update={"conf": FAINTEST if chosen.conf is None else chosen.conf})
         if chosen.resume:
             raise UserError("resume does not apply when rsyolo runs track, since a track depends on every frame.")
@@ -265,6 +268,8 @@ class YOLO(ultralytics.YOLO):
         """Take the matching layers of a checkpoint of ours or of stock's."""
         if start := load_pretrained(self._network("load weights into"), os.fspath(weights)):
             LOGGER.info(start.description)
+            if not self.is_trained and len(start.names) == len(self.names):
+                self.model.names = dict(enumerate(start.names))
         self.is_trained = True
         return self
 

@@ -125,6 +125,11 @@ class PredictOptions(SearchOptions):
     show_conf: bool = True
     line_width: PositiveInt | None = None
 
+    @property
+    def persists(self) -> bool:
+        """Whether tracks go on from the last call."""
+        return isinstance(self, TrackOptions) and self.persist
+
 
 class TrackOptions(PredictOptions):
     tracker: str | None = None

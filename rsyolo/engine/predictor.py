@@ -29,6 +29,7 @@ from rsyolo.imagery import Image
 from rsyolo.scene import Detections, detect_scenes
 
 _TILES_FOR_A_BAR = 9
+_NO_EFFECT_ON_FILES = {"resume", "verbose", "show", "device", "batch", "exist_ok"}
 
 
 class Predictor(Job):
@@ -57,9 +58,7 @@ class Predictor(Job):
         self.search = plan_search(runtime, card, options, CONF, options.batch)
         self.runtime = runtime.under(self.search)
         self.radiometry = card.radiometry.adjusted(options.bands, options.stretch)
-        self._settings = (
-            f"{identity} {options.model_dump_json(exclude={'resume', 'verbose', 'device', 'batch', 'exist_ok'})}"
-        )
+        self._settings = f"{identity} {options.model_dump_json(exclude=_NO_EFFECT_ON_FILES)}"
         self.saver: Saver | None = None
         self.save_dir: Path | None = None
         self.results: list[SceneResults] = []
@@ -83,18 +82,21 @@ class Predictor(Job):
         Args:
             earlier: Where the model's last call saved.
         """
-        options, self._sources, self.saver = self.args, list_sources(source, self.radiometry), earlier
+        options, self._sources = self.args, list_sources(source, self.radiometry)
         if any(source.is_sequence and not source.is_file for source in self._sources):
             self.search = replace(self.search, live=options.batch is None)
         self._alone = len(self._sources) == 1
         # Under torchrun, a call that names no folder is this process's own business.
         self._shared = isinstance(source, str | Path) and not self._alone and world.joined()
         if any((options.save, options.save_txt, options.save_crop, options.save_as, options.visualize, options.resume)):
-            if not self.saver or world.size() > 1 or not self.saver.goes_on(self.card, options, self._sources):
+            if earlier and earlier.continues(self.card, options, self._sources):
+                self.saver = earlier
+            else:
                 make, mode = shared_folder if self._shared else run_folder, "track" if self.tracker else "predict"
-                self.saver = Saver(make(options, self.card.task, mode, newest=options.resume), self.card, options)
+                folder = make(options, self.card.task, mode, newest=options.resume)
+                self.saver = Saver(folder, self.card, options, self._sources)
             self.save_dir, self._journal = self.saver.folder, Journal(self.saver.folder, self._settings)
-            self._sources = [self.saver.named(source) for source in self._sources]
+            self._sources = [self.saver.named(source, options) for source in self._sources]
         if self._shared:
             self._sources = world.share(self._sources)
         return self._results()
@@ -138,7 +140,7 @@ class Predictor(Job):
     def _results(self) -> Iterator[SceneResults]:
         self.run_callbacks("on_predict_start")
         started, counts, latest = time.perf_counter(), Counter[str](), None
-        saver = self.saver if self.save_dir else None
+        saver = self.saver
         try:
             for frame, found, new in self._detections():
                 milliseconds = (time.perf_counter() - started) * 1000
@@ -146,28 +148,27 @@ class Predictor(Job):
                 self.run_callbacks("on_predict_batch_start")
                 self.results = list(self._latest)
                 if self.tracker:
-                    if frame.source is not latest and not getattr(self.args, "persist", False):
+                    if frame.source is not latest and not self.args.persists:
                         self.tracker.reset()
                     self.results, latest = [self.tracker(self.results[0])], frame.source
                 self.run_callbacks("on_predict_postprocess_end")
                 result = self.results[0]  # as a callback may have changed it
-                self._put_out(frame, result, new)
+                self._put_out(frame, found, result, new)
                 where = frame.source.path + (f" frame {frame.number}" if frame.number else "")
                 took = f"{milliseconds:.0f} ms" if new else "done before"
                 self.say(f"{where}: {self._summary(frame.image, result.detections())}, {took}")
-                counts.update(frames=1, objects=len(result))
+                counts.update(frames=1, of_videos=bool(frame.number), objects=len(result))
                 frame.image.close()
                 self.run_callbacks("on_predict_batch_end")
                 yield from self.results
                 started = time.perf_counter()
         except BaseException:
             # Being stopped is how a stream ends, and a video cannot be resumed.
-            if saver and not self._shared and any(source.is_sequence for source in self._sources):
+            if saver and counts["of_videos"] and not self._shared:
                 saver.outputs.finish()
-            raise
-        finally:
             if saver:
                 saver.close_videos()
+            raise
         if saver and self._shared:
             everyone = world.from_each(lambda: (saver.outputs.kept, counts, self.failures))
             saver.outputs.kept = dict(sorted(item for kept, _, _ in everyone for item in kept.items()))
@@ -182,6 +183,8 @@ class Predictor(Job):
             )
         if saver and (world.leads() or not self._shared):
             saver.outputs.finish()
+        if saver:
+            saver.close_videos()
             self.say(f"Results saved to {self.save_dir}")
         self.run_callbacks("on_predict_end")
 
@@ -208,7 +211,7 @@ class Predictor(Job):
         objects = ", ".join(f"{count:,} {name}" for name, count in counts if count)
         return f"{', '.join(filter(None, parts))}: {objects or 'no detections'}"
 
-    def _put_out(self, frame: Frame, result: SceneResults, new: bool) -> None:
+    def _put_out(self, frame: Frame, found: Detections, result: SceneResults, new: bool) -> None:
         options, picture = self.args, None
         if self._showing or (new and options.save):
             picture = result.drawn(options.show_labels, options.show_conf, options.line_width, options.show_boxes)
@@ -216,10 +219,10 @@ class Predictor(Job):
             cv2.namedWindow("rsyolo", cv2.WINDOW_NORMAL | cv2.WINDOW_KEEPRATIO)
             cv2.imshow("rsyolo", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
             cv2.waitKey(1 if frame.number or self.tracker else 300)
-        if not self.save_dir or not self.saver:
+        if not self.saver:
             return
-        stem = self.saver.save(frame, result, picture if new and options.save else None, new)
+        stem = self.saver.save(frame, result, picture if new and options.save else None, options, new)
         if new and options.visualize and isinstance(self.runtime, TorchRuntime):
             save_picture(Path(f"{stem}.heat.jpg"), heat_map(self.runtime, frame.image, self.search))
         if new:
-            self._journal.record(frame.source, result.detections())
+            self._journal.record(frame.source, found)  # as it was before the callbacks, which will see it again

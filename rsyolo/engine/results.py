@@ -111,13 +111,17 @@ class SceneResults(Results):
             PIL.Image.fromarray(pixels).show()
         return PIL.Image.fromarray(pixels) if pil else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
 
+    def _crop_files(self, save_dir: str | Path, stem: str) -> list[Path]:
+        names = (safe_name(self.names[index]) for index in self.detections().classes.tolist())
+        return [Path(save_dir, name, f"{stem}_{number}.jpg") for number, name in enumerate(names, 1)]
+
+    def write_crops(self, save_dir: str | Path, stem: str) -> None:
+        """Each object, turned upright, into a folder for its class. Only its own window is read."""
+        for box, file in zip(self.annotation().boxes(), self._crop_files(save_dir, stem), strict=True):
+            save_picture(file, crop(self._image, box if self.obb is not None else from_hulls(to_hulls(box))))
+
     def save_crop(self, save_dir: str | Path, file_name: str | Path = "im.jpg") -> None:
-        """Each object, turned upright, into a folder for its class. No earlier crop is overwritten."""
-        objects, stem = self.annotation(), Path(file_name).stem
-        folders = [Path(save_dir, safe_name(self.names[index])) for index in objects.classes]
-        for name in chain([stem], (f"{stem}-{repeat}" for repeat in count(2))):
-            if not any((folder / f"{name}_{number}.jpg").exists() for number, folder in enumerate(folders, 1)):
-                break
-        for number, (box, folder) in enumerate(zip(objects.boxes(), folders, strict=True), 1):
-            box = box if self.obb is not None else from_hulls(to_hulls(box))
-            save_picture(folder / f"{name}_{number}.jpg", crop(self._image, box))
+        """As in stock, no earlier crop is overwritten."""
+        stem = Path(file_name).stem
+        names = chain([stem], (f"{stem}-{repeat}" for repeat in count(2)))
+        self.write_crops(save_dir, next(n for n in names if not any(map(Path.exists, self._crop_files(save_dir, n)))))

@@ -1,4 +1,4 @@
-"""The folder of a prediction's run, which later calls of the same model can go on filling."""
+"""The folder of a prediction's run. A loop that passes one picture a call goes on filling the same one."""
 
 from collections import Counter
 from contextlib import ExitStack
@@ -17,47 +17,52 @@ from rsyolo.files import replacing
 from rsyolo.imagery.video import VideoFile
 
 
-def _persists(options: PredictOptions) -> bool:
-    return getattr(options, "persist", False)
-
-
-def _owner(source: Source) -> object:
-    return source.content.resolve() if source.is_file else object()
-
-
 class Saver:
-    def __init__(self, folder: Path, card: Card, options: PredictOptions) -> None:
-        self.folder, self.options = folder, options
-        self.outputs = Outputs(folder, options.save_as, card)
-        self._owners: dict[str, object] = {}
+    """Saves the results of `sources` under `options`, and then of each call that `continues` that one."""
+
+    def __init__(self, folder: Path, card: Card, options: PredictOptions, sources: list[Source]) -> None:
+        self.folder, self.outputs = folder, Outputs(folder, options.save_as, card)
+        self._loop = self._loop_of(options, sources)
+        self._files: dict[Path, str] = {}
+        self._taken: set[str] = set()
         self._repeats: Counter[str] = Counter()
         self._videos: dict[str, VideoFile] = {}
         self._frames = 0
 
-    def goes_on(self, card: Card, options: PredictOptions, sources: list[Source]) -> bool:
-        """Whether a call belongs here too. Naming the folder again asks for a new one, and so does repeating a file."""
-        before, now = ((type(one), one.project, one.name, one.save_as) for one in (self.options, options))
-        repeats = any(self._owners.get(source.name.casefold()) == _owner(source) for source in sources)
-        wanted = options.exist_ok or _persists(options) or not (options.project or options.name or repeats)
-        if same := before == now and card == self.outputs.card and wanted and not options.resume:
-            self.options = options
-        return same and self.folder.is_dir()
+    @staticmethod
+    def _loop_of(options: PredictOptions, sources: list[Source]) -> tuple | None:
+        """What the calls of a loop have in common, if this can be one of them."""
+        one_picture = len(sources) == 1 and not sources[0].is_sequence and not options.resume
+        return (type(options), options.project, options.name, options.save_as) if one_picture else None
 
-    def named(self, source: Source) -> Source:
-        """`source` under a name that no other has had here. A file that comes again keeps its own."""
-        if _persists(self.options) and isinstance(source.content, np.ndarray):
-            return replace(source, name="frames")
-        name, key, owner = source.name, source.name.casefold(), _owner(source)
-        while self._owners.setdefault(name.casefold(), owner) != owner:
+    def continues(self, card: Card, options: PredictOptions, sources: list[Source]) -> bool:
+        """As in stock, naming the folder again asks for a new one. So does a file that it already holds."""
+        if not self._loop or self._loop != self._loop_of(options, sources) or card != self.outputs.card:
+            return False
+        anew = options.project or options.name or (sources[0].is_file and sources[0].content.resolve() in self._files)
+        return self.folder.is_dir() and (options.exist_ok or options.persists or not anew)
+
+    def named(self, source: Source, options: PredictOptions) -> Source:
+        """`source` under a name that no earlier call has used. A file that comes again replaces its own results."""
+        if not self._loop:
+            return source
+        if options.persists and isinstance(source.content, np.ndarray):
+            self._frames += 1
+            return replace(source, name="frames", number=self._frames)
+        name, key = source.name, source.name.casefold()
+        while name.casefold() in self._taken:
             self._repeats[key] += 1
             name = f"{source.name}-{self._repeats[key] + 1}"
+        if source.is_file and not options.persists:
+            name = self._files.setdefault(source.content.resolve(), name)
+        self._taken.add(name.casefold())
         return replace(source, name=name)
 
-    def save(self, frame: Frame, result: SceneResults, picture: np.ndarray | None, new: bool) -> Path:
+    def save(
+        self, frame: Frame, result: SceneResults, picture: np.ndarray | None, options: PredictOptions, new: bool
+    ) -> Path:
         """Gives the path of the frame's own files, without a suffix. Unless it is `new`, they are there already."""
-        options, source, number = self.options, frame.source, frame.number
-        if _persists(options) and isinstance(source.content, np.ndarray):  # a video that comes one frame a call
-            number = self._frames = self._frames + 1
+        source, number = frame.source, frame.number or frame.source.number
         result.save_dir = str(self.folder)
         self.outputs.add(source.name, frame.image, result.annotation(), number, new, result.track_ids())
         name = output_stem(self.folder, frame.image, source.name)
@@ -69,7 +74,7 @@ class Saver:
         elif picture is not None:
             save_picture(self.folder / f"{stem}.jpg", picture)
         if new and options.save_crop:
-            result.save_crop(self.folder / "crops", f"{stem}.jpg")
+            result.write_crops(self.folder / "crops", stem)
         if new and options.save_txt and "yolo" not in (options.save_as or ()):
             labels = self.folder / "labels" / f"{stem}.txt"
             if len(result):

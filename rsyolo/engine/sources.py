@@ -3,18 +3,10 @@
 import glob
 import os
 import re
-import shutil
-import string
-import tempfile
-import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from http.client import HTTPException
 from pathlib import Path
 from typing import Any
-from urllib.error import URLError
-from urllib.parse import quote, unquote
-from urllib.request import urlopen
 
 import numpy as np
 import PIL.Image
@@ -22,9 +14,10 @@ import PIL.ImageOps
 import torch
 
 from rsyolo.errors import UserError
-from rsyolo.files import read_text, safe_name, unique_names
+from rsyolo.files import read_text, unique_names
 from rsyolo.imagery import SUFFIXES, ArrayImage, Image, Radiometry, list_files, open_image
 from rsyolo.imagery.video import VIDEO_SUFFIXES, Video
+from rsyolo.imagery.web import fetch_picture, picture_name
 
 _KINDS = SUFFIXES + VIDEO_SUFFIXES
 _STREAM = re.compile(r"(rtsps?|rtmps?|tcp|udp|srt|https?)://", re.IGNORECASE)
@@ -40,11 +33,13 @@ class Source:
         content: A file, a picture in memory, an iterable of frames, a URL, or a camera's number.
         path: How it is shown. A URL is not, since it may hold a password.
         name: The stem of its output files, which no other source of the run has.
+        number: From 1, if it is a frame of a video that comes one frame a call.
     """
 
     content: Any
     path: str
     name: str = ""
+    number: int | None = None
 
     @property
     def is_file(self) -> bool:
@@ -55,7 +50,7 @@ class Source:
         if self.is_file:
             return self.content.suffix.lower() in VIDEO_SUFFIXES
         if isinstance(self.content, str):
-            return not _picture_name(self.content)
+            return not picture_name(self.content)
         return not isinstance(self.content, np.ndarray)
 
 
@@ -123,30 +118,6 @@ def _arrays(source: Any, radiometry: Radiometry) -> list[np.ndarray]:
     raise UserError(f"A source is a path, a PIL image, a (height, width, bands) array or a tensor, not {kind}.")
 
 
-def _picture_name(url: str) -> str | None:
-    """The name of the file at a web address, if it is that of a picture. A VRT is only a list of other files."""
-    name = safe_name(unquote(url.partition("#")[0].partition("?")[0].rpartition("/")[2]))
-    is_picture = name.lower().endswith(SUFFIXES) and not name.lower().endswith(".vrt")
-    return name if is_picture and url.lower().startswith("http") else None
-
-
-def _fetched(source: Source, radiometry: Radiometry) -> Image:
-    """The picture at a web address, in a file that lasts as long as the image does."""
-    path = Path(folder := tempfile.mkdtemp(prefix="rsyolo-"), source.path)
-    try:
-        with urlopen(quote(source.content, string.punctuation), timeout=60) as reply, path.open("wb") as file:
-            shutil.copyfileobj(reply, file)
-            if reply.length:
-                raise URLError("the connection ended early")
-        image = open_image(path, radiometry)
-    except (OSError, ValueError, HTTPException, UserError) as error:
-        shutil.rmtree(folder)
-        cause = getattr(error, "reason", "its answer is not a picture")  # other messages may repeat the address
-        raise UserError(f"{source.path} could not be fetched: {cause}.") from None
-    weakref.finalize(image, shutil.rmtree, folder, ignore_errors=True)
-    return image
-
-
 def list_sources(given: Any, radiometry: Radiometry) -> list[Source]:
     """The sources in a file, folder, glob, text file of paths, stream, picture or sequence in memory, or list."""
     if given is None:
@@ -156,7 +127,7 @@ def list_sources(given: Any, radiometry: Radiometry) -> list[Source]:
         if isinstance(one, int) or (isinstance(one, str) and one.isdecimal() and not Path(one).exists()):
             sources.append(Source(int(one), f"camera{one}"))
         elif isinstance(one, str) and _STREAM.match(one):
-            sources.append(Source(one, _picture_name(one) or f"stream{len(sources)}"))
+            sources.append(Source(one, picture_name(one) or f"stream{len(sources)}"))
         elif isinstance(one, str | os.PathLike):
             sources += [Source(path, str(path)) for path in _files(os.fspath(one))]
         elif isinstance(one, Iterator) or (isinstance(one, np.ndarray) and one.ndim == 4):
@@ -169,11 +140,13 @@ def list_sources(given: Any, radiometry: Radiometry) -> list[Source]:
 
 
 def open_source(source: Source, radiometry: Radiometry, stride: int = 1) -> Iterator[Frame]:
-    if not source.is_sequence:
+    is_url = isinstance(source.content, str)
+    if is_url and not source.is_sequence and (fetched := fetch_picture(source.content, radiometry)):
+        yield Frame(source, fetched)
+        return
+    if not source.is_sequence and not is_url:
         if source.is_file:
             yield Frame(source, open_image(source.content, radiometry))
-        elif isinstance(source.content, str):
-            yield Frame(source, _fetched(source, radiometry))
         else:
             yield Frame(source, ArrayImage(source.content, source.path, radiometry))
         return

@@ -1,5 +1,6 @@
 """Which weights training starts from, and which of them it leaves alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from rsyolo.engine.checkpoint import Checkpoint
 from rsyolo.engine.options import TrainOptions
 from rsyolo.engine.stock import load_stock
 from rsyolo.errors import UserError
-from rsyolo.labels.classes import plain
+from rsyolo.labels.classes import numbers_among
 from rsyolo.nn import Network, Stage, Timm
 
 
@@ -23,11 +24,13 @@ class Start:
     Attributes:
         whole_backbone: Only a backbone that was loaded whole has stages that are fit to freeze.
         is_detector: Whether that backbone came with the rest of a detector, and not from ImageNet.
+        names: That detector's classes.
     """
 
     description: str
     whole_backbone: bool
     is_detector: bool = False
+    names: Sequence[str] = ()
 
 
 def _backbones(network: Network) -> list[Timm]:
@@ -36,8 +39,7 @@ def _backbones(network: Network) -> list[Timm]:
 
 def _kept_classes(old: list[str], new: list[str]) -> dict[int, int]:
     """For each new class that is an old one, that one's number. One that only took another's place was renamed."""
-    numbers = {plain(name): index for index, name in enumerate(old)} | {name: index for index, name in enumerate(old)}
-    found = {index: numbers.get(name, numbers.get(plain(name))) for index, name in enumerate(new)}
+    found = dict(enumerate(numbers_among(old, new)))
     renamed = {index: index for index in found if len(old) == len(new) and index not in found.values()}
     return renamed | {index: number for index, number in found.items() if number is not None}
 
@@ -64,7 +66,7 @@ def _by_class_name(network: Network, weights: dict[str, Tensor], old: list[str],
 def transfer(
     network: Network, weights: dict[str, Tensor], origin: str, old: list[str], new: list[str] | None = None
 ) -> Start:
-    """Copy the `weights` whose names and shapes match, and say how many did. RGB filters spread over other bands.
+    """Copy the `weights` whose names and shapes match, and say how many did. The stem spreads over other bands.
 
     Args:
         old, new: The classes of the weights and of the network. Without `new`, they go by their numbers.
@@ -74,6 +76,8 @@ def transfer(
     first = next(key for key, value in own.items() if value.ndim == 4 and key.endswith("weight"))
     if first in weights and weights[first].shape[1] == 3 != own[first].shape[1]:
         weights = weights | {first: adapt_input_conv(own[first].shape[1], weights[first])}
+    elif first in weights and weights[first].shape[1] == 1 != own[first].shape[1]:
+        weights = weights | {first: weights[first].repeat(1, own[first].shape[1], 1, 1) / own[first].shape[1]}
     # Anchors are the YAML's choice, not something learnt.
     matching = {
         key: value
@@ -89,7 +93,7 @@ def transfer(
     which = f", with all of layers 0 to {layers - 1}" if layers else ""
     description = f"Starting from {count} of {len(learnt)} weight tensors of {origin}: {share:.0%} of the model{which}"
     whole = layers >= len(network.spec.backbone)
-    return Start(description, whole, is_detector=whole)
+    return Start(description, whole, whole, old)
 
 
 def load_pretrained(network: Network, pretrained: bool | str, names: list[str] | None = None) -> Start | None:

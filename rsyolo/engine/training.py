@@ -19,7 +19,6 @@ from rsyolo.engine.trainer import Trainer
 from rsyolo.engine.two_stage import TwoStageTrainer
 from rsyolo.errors import UserError
 from rsyolo.files import read_yaml
-from rsyolo.imagery import RGB
 from rsyolo.nn import Network, build_network
 from rsyolo.nn.stock_heads import STOCK_GAINS
 
@@ -64,7 +63,7 @@ def new_run(opened: Network, trained: Card | None, given: dict[str, Any], callba
     choose_device(options.device)
     if trained and trained.framing.zoom != 1 and not {"zooms", "tile", "imgsz"} & options.model_fields_set:
         options = options.model_copy(update={"zooms": [trained.framing.zoom]})
-    course = Course.read(options, opened.oriented, trained.radiometry if trained else RGB)
+    course = Course.read(options, opened.oriented, trained)
 
     gains = {name: gain for name in STOCK_GAINS if (gain := getattr(options, name)) is not None}
     torch.manual_seed(options.seed)
@@ -126,7 +125,7 @@ def resumed_run(run: Unfinished, given: dict[str, Any], callbacks: Callbacks) ->
         raise UserError(
             f"{', '.join(fixed)} cannot change when a run is resumed. These can: {', '.join(sorted(_CHANGEABLE))}."
         )
-    course = Course.read(options, checkpoint.card.oriented, checkpoint.card.radiometry)
+    course = Course.read(options, checkpoint.card.oriented, checkpoint.card)
     if course.names != checkpoint.card.names:
         raise UserError(f"{course.dataset.file}: its classes are not those that {path} was training on.")
     card = replace(checkpoint.card, data=course.dataset.file.name)

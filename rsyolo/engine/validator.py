@@ -20,7 +20,7 @@ from rsyolo.errors import UserError
 from rsyolo.files import unique_names
 from rsyolo.imagery import Image
 from rsyolo.labels import Annotation
-from rsyolo.labels.classes import plain
+from rsyolo.labels.classes import numbers_among
 from rsyolo.metrics import Scores
 from rsyolo.scene import Detections, detect_scenes
 
@@ -33,8 +33,7 @@ def in_classes_of(names: list[str], dataset: Dataset, split: Split, classes: lis
     if single or names == ["item"]:
         wanted = classes or range(len(dataset.names))
         return split.renumbered([0 if index in wanted else None for index in range(len(dataset.names))])
-    numbers = {plain(name): index for index, name in enumerate(names)} | {name: i for i, name in enumerate(names)}
-    table = [numbers.get(name, numbers.get(plain(name))) for name in dataset.names]
+    table = numbers_among(names, dataset.names)
     if unknown := [
         dataset.names[index] for index, count in split.class_counts().items() if count and table[index] is None
     ]:

@@ -13,6 +13,12 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().removesuffix(".").casefold()
 
 
+def numbers_among(known: Sequence[str], names: Sequence[str]) -> list[int | None]:
+    """The number that each of `names` has among the `known` ones, if it is there."""
+    numbers = {plain(name): index for index, name in enumerate(known)} | {name: i for i, name in enumerate(known)}
+    return [numbers.get(name, numbers.get(plain(name))) for name in names]
+
+
 class ClassNames:
     """The index of each class name.
 
@@ -32,6 +38,7 @@ class ClassNames:
     ) -> None:
         self.names, self.origin, self.growing = list(names or ()), origin, names is None
         self._aliases = {plain(spelling): name for spelling, name in (aliases or {}).items()}
+        self._as_typed = dict(aliases or {})
         self._plain = {plain(name): index for index, name in enumerate(self.names)}
         self._plain |= {plain(name): REGION for name in ignore}
         self._exact = {name: REGION if self._plain[plain(name)] == REGION else i for i, name in enumerate(self.names)}
@@ -73,8 +80,8 @@ class ClassNames:
         return self._numbered[number, fixed]
 
     def _name_of(self, number: float, where: str, fixed: tuple[str, ...]) -> str:
-        if number >= 0 and f"{number:g}" in self._aliases:
-            return f"{number:g}"
+        if alias := self._as_typed.get(f"{number:g}"):
+            return alias
         place = int(number) - bool(fixed) if number.is_integer() else -1
         listed = self.names[place] if 0 <= place < len(self.names) else None
         # Names that are mostly the format's own go by name, in any order. Others stand in their numbers' places.

@@ -15,12 +15,14 @@ from rsyolo.labels.annotation import box_corners
 from rsyolo.labels.classes import ClassNames
 from rsyolo.labels.entries import Entry, by_picture, collect, shapeless
 
+# What Label Studio puts before the name of an uploaded file.
+UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 _AREAS = ("rectangle", "polygon", "ellipse")
 
 
 def as_uploaded(name: str) -> str:
-    """What a file's name and its upload's share. Label Studio adds a prefix, and drops or replaces odd characters."""
-    return re.sub(r"^[0-9a-f]{8}-|[^-\w.]", "", name.strip().replace(" ", "_")).casefold()
+    """A file's name with odd characters dropped or replaced, as Label Studio does to an upload's."""
+    return re.sub(r"[^-\w.]", "", name.strip().replace(" ", "_")).casefold()
 
 
 class _Value(BaseModel, extra="allow"):

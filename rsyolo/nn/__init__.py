@@ -11,7 +11,7 @@ from rsyolo.nn.deform import DeformConv
 from rsyolo.nn.fmm import FMM, FMMResNet
 from rsyolo.nn.guided import GuidedRPN
 from rsyolo.nn.necks import FIFN, FPN, HRFPN, PAN, ExtraLevels, OneWidth
-from rsyolo.nn.network import Network, Stage
+from rsyolo.nn.network import ClassRows, Network, Stage
 from rsyolo.nn.registry import register
 from rsyolo.nn.retina import RetinaHead
 from rsyolo.nn.roi_heads import RoILearner, RotatedHead
@@ -28,6 +28,7 @@ __all__ = [
     "OBB",
     "PAN",
     "RPN",
+    "ClassRows",
     "DeformConv",
     "Detect",
     "ExtraLevels",

@@ -242,6 +242,7 @@ PART = {"images": "images", "labels": "labels"}
         ({"format": "nwpu", "names": ["boat"], "aliases": {2: "boat"}}, "boat"),
         ({"format": "yolo", "names": ["a", "ship", "c"], "aliases": {2: "ship"}}, "ship"),
         ({"format": "yolo", "names": ["a", "ship", "c"], "aliases": {"c": "a"}}, "a"),
+        ({"format": "yolo", "names": ["a", "ship", "c"], "aliases": {-2: "a"}}, "c"),
     ],
 )
 def test_a_number_means_its_alias_else_its_formats_name_else_its_place(tmp_path, spec, expected):
@@ -265,7 +266,7 @@ def studio(tmp_path, uploads, picture="a.png"):
 
 
 def test_label_studios_percentages_hold_on_a_picture_that_was_resized_and_renamed(tmp_path):
-    (picture,) = studio(tmp_path, ["0a1b2c3d-my_pic_1.png"], "my pic (1).png").pictures
+    (picture,) = studio(tmp_path, ["0a1b2c3d-20240101-my_pic_1.png"], "20240101-my pic (1).png").pictures
     assert np.hstack(picture.objects.hulls()).tolist() == [pytest.approx([4, 2, 12, 6])]
 
 

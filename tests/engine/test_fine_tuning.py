@@ -50,6 +50,11 @@ def test_a_dataset_that_numbers_its_classes_otherwise_loses_nothing(trained, bar
     assert YOLO(trained).train(**options, cls_remap=False).mean("AP50") < 0.2
 
 
+def test_weights_that_are_loaded_into_a_yaml_bring_their_names(trained, tiny_model, tmp_path):
+    (tmp_path / "two.yaml").write_text(yaml.safe_dump(yaml.safe_load(tiny_model.read_text()) | {"nc": 2}))
+    assert YOLO(tmp_path / "two.yaml").load(trained).names == {0: "warm", 1: "cool"}
+
+
 def test_renamed_classes_keep_their_places(trained):
     old, new = YOLO(trained).model, build_network(YOLO(trained).model.spec)
     transfer(new, old.state_dict(), "old", ["warm", "cool"], ["暖", "冷"])
@@ -69,6 +74,9 @@ def test_tiling_zoom_bands_and_stretch_carry_over_unless_others_are_given(tiny_m
     assert prepared(model, **common).card == model.card
     assert prepared(model, bands=[1, 2, 3], **common).card.radiometry.bands == (1, 2, 3)
     assert prepared(model, imgsz=128, **common).card.framing.resize_up_to > 0
+    assert (
+        prepared(model, data=shutil.copy(data, tmp_path / "b.yaml"), project=tmp_path).card.radiometry.stretch is None
+    )
     on_photos = prepared(model, data=bars, project=tmp_path).card.radiometry
     assert (on_photos.bands, on_photos.stretch) == (None, None)
 

@@ -57,6 +57,37 @@ def test_tracking_one_frame_a_call_gives_one_table(model):
     assert [row["frame"] for row in table("runs/obb/track/frames.csv")] == sorted("123" * counts[0])
 
 
+def test_a_dropped_frame_or_a_file_that_changes_costs_a_tracking_loop_nothing(model):
+    options = {"persist": True, "save_as": "csv", "name": "camera", "exist_ok": True}
+    model.track(PICTURES[0], **options)
+    with pytest.raises(UserError):
+        model.track(None, **options)
+    model.track(PICTURES[0], **options)
+    assert {row["frame"] for row in table("runs/obb/camera/frames.csv")} == {"1", "2"}
+    cv2.imwrite("latest.png", PICTURES[0])
+    for _ in range(2):
+        model.track("latest.png", **options)
+    assert len(list(Path("runs/obb/camera").glob("latest*.csv"))) == 2
+
+
+def test_a_call_inside_a_running_stream_leaves_that_whole(model):
+    for _ in model(iter(PICTURES * 2), stream=True, save=True):
+        model(PICTURES[0], save=True)
+    assert cv2.VideoCapture("runs/obb/predict/frames0.mp4").get(cv2.CAP_PROP_FRAME_COUNT) == 4
+    assert len(list(Path("runs/obb/predict-2").glob("*.jpg"))) == 4
+
+
+def test_resuming_applies_a_callback_once_and_doubles_no_crops(model):
+    def shift(predictor):
+        predictor.results[0].obb.data[:, 0] += 10
+
+    cv2.imwrite("a.png", PICTURES[0])
+    model.add_callback("on_predict_postprocess_end", shift)
+    first, *later = (model("a.png", save_crop=True, **more)[0] for more in ({}, {"resume": True}, {"exist_ok": True}))
+    assert all(result.obb.data.equal(first.obb.data) for result in later)
+    assert len(list(Path("runs").glob("**/a*_*.jpg"))) == len(first)
+
+
 def test_crops_of_one_name_are_all_kept(model):
     results = model([*PICTURES, *PICTURES])
     for result in results:
@@ -75,7 +106,13 @@ def test_a_stream_that_is_stopped_keeps_what_was_found(model):
 def test_a_video_that_could_not_be_written_is_an_error(model):
     Path("runs/obb/predict/frames0.mp4").mkdir(parents=True)
     with pytest.raises(UserError, match=r"frames0\.mp4 could not be written whole"):
-        model(iter(PICTURES), save=True, exist_ok=True)
+        model(iter(PICTURES), save=True, save_as="coco", exist_ok=True)
+    found = Path("runs/obb/predict/detections.json").read_text()
+    assert len(json.loads(found)["images"]) == 2
+    Path("broken.mp4").write_text("no video")
+    with pytest.raises(UserError, match="cannot be opened"):
+        model("broken.mp4", save_as="coco", exist_ok=True)
+    assert Path("runs/obb/predict/detections.json").read_text() == found
 
 
 def test_the_users_own_list_of_classes_is_safe(model, tmp_path):
@@ -136,13 +173,28 @@ def test_a_name_is_drawn_in_its_own_letters_or_else_as_its_number():
 
 
 def test_a_scenes_url_gives_its_map_layer_and_leaves_no_copy(model, tmp_path):
+    class Site(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if self.path == "/camera.jpg":
+                self.send_response(200)
+                self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=next")
+                self.end_headers()
+                frame = cv2.imencode(".jpg", PICTURES[0])[1].tobytes()
+                header = f"--next\r\nContent-Type: image/jpeg\r\nContent-Length: {len(frame)}\r\n\r\n"
+                self.wfile.write((header.encode() + frame + b"\r\n") * 8)
+            elif self.headers["Authorization"] == "Basic Ym9iOnBAc3M=":  # bob:p@ss
+                super().do_GET()
+            else:
+                self.send_error(401)
+
     write_raster(tmp_path / "my scene.tif", SCENE)
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Site, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        site = f"http://127.0.0.1:{server.server_port}"
+        site = f"http://bob:p%40ss@127.0.0.1:{server.server_port}"
         (result,) = model(f"{site}/my scene.tif?key=secret", save=True)
         with pytest.raises(UserError, match=r"^other\.png could not be fetched: File not found\.$"):
             model(f"{site}/other.png?key=secret")
+        assert len(model(f"{site}/camera.jpg")) > 1
         server.shutdown()
     layer = json.loads(Path("runs/obb/predict/my scene.geojson").read_text())
     assert layer == json.loads(json.dumps(model("my scene.tif")[0].to_geojson()))
