@@ -23,7 +23,7 @@ class Saver:
     def __init__(self, folder: Path, card: Card, options: PredictOptions, sources: list[Source]) -> None:
         self.folder, self.outputs = folder, Outputs(folder, options.save_as, card)
         self._loop = self._loop_of(options, sources)
-        self._files: dict[Path, str] = {}
+        self._files: set[Path] = set()
         self._taken: set[str] = set()
         self._repeats: Counter[str] = Counter()
         self._videos: dict[str, VideoFile] = {}
@@ -43,19 +43,19 @@ class Saver:
         return self.folder.is_dir() and (options.exist_ok or options.persists or not anew)
 
     def named(self, source: Source, options: PredictOptions) -> Source:
-        """`source` under a name that no earlier call has used. A file that comes again replaces its own results."""
+        """`source` under a name that no earlier call has used, unless `exist_ok` allows its results to be replaced."""
         if not self._loop:
             return source
         if options.persists and isinstance(source.content, np.ndarray):
             self._frames += 1
             return replace(source, name="frames", number=self._frames)
         name, key = source.name, source.name.casefold()
-        while name.casefold() in self._taken:
+        while name.casefold() in self._taken and (options.persists or not options.exist_ok):
             self._repeats[key] += 1
             name = f"{source.name}-{self._repeats[key] + 1}"
-        if source.is_file and not options.persists:
-            name = self._files.setdefault(source.content.resolve(), name)
         self._taken.add(name.casefold())
+        if source.is_file:
+            self._files.add(source.content.resolve())
         return replace(source, name=name)
 
     def save(

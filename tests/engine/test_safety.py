@@ -270,7 +270,7 @@ def test_a_file_beside_a_raster_cannot_make_us_fetch_a_url(name, server, tmp_pat
 
 def test_class_names_stay_text_in_tables_and_file_names(trained, tmp_path):
     model = YOLO(trained)
-    model.card.names[:] = ["=1+1", "../x"]
+    model.model.names = {0: "=1+1", 1: "../x"}
     model(paint_patchwork(2)[0], save_as="csv,dota", save_crop=True, project=tmp_path / "runs")
     folder = tmp_path / "runs/predict"
     assert all(path.is_relative_to(folder) for path in tmp_path.rglob("*") if path.is_file())
