@@ -40,12 +40,13 @@ def _suppressed(candidates: Tensor, sizes: Tensor, confs: Tensor, search: Search
     scores, classes = rows[:, 4 : 4 + count].max(1)
     boxes = torch.cat([rows[:, :4], rows[:, -1:] if search.oriented else torch.zeros_like(rows[:, -1:])], 1)
     hulls = to_hulls(boxes)
-    # What lies wholly in the padding is not in the picture.
-    wanted = ((hulls[:, :2] < sizes[tile]) & (hulls[:, 2:] > 0) & (boxes[:, 2:4] > 0)).all(1) & hulls.isfinite().all(1)
+    wanted = (boxes[:, 2:4] > 0).all(1) & hulls.isfinite().all(1)
     if search.classes is not None:
         wanted &= torch.isin(classes, classes.new_tensor(search.classes))
     kept, groups = wanted.nonzero()[:, 0], tile if search.agnostic else tile * count + classes
     kept = kept[rotated_nms(boxes[kept], scores[kept], search.iou, groups[kept])]
+    # What lies wholly in the padding is not in the picture. It goes after NMS, as it must for a file with NMS inside.
+    kept = kept[((hulls[:, :2] < sizes[tile]) & (hulls[:, 2:] > 0)).all(1)[kept]]
     return Detections(boxes, scores, classes)[kept].cpu(), tile[kept].cpu()
 
 

@@ -194,3 +194,9 @@ def test_a_live_frame_does_not_wait_for_the_next():
     frames = iter([ArrayImage(speckled(64, 160, 255))] * 3)
     next(detect_scenes(frames, by_colour, Search(Framing(64, 16), batch=8, read_ahead=True, live=True)))
     assert len(list(frames)) == 2
+
+
+def test_a_box_that_is_beaten_by_one_in_the_padding_goes_as_it_does_inside_a_graph():
+    candidates = torch.tensor([[20.0, 45, 20, 20, 0.9, 0], [20, 39, 20, 20, 0.5, 0], [50, 10, 9, 9, 0.4, 0]]).T[None]
+    ((_, found),) = detect_scenes([ArrayImage(speckled(32, 64))], lambda _: candidates, Search(Framing(64, 16)))
+    assert found.scores.tolist() == [pytest.approx(0.4)]
