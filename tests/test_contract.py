@@ -10,7 +10,6 @@ from rsyolo.assign import Targets
 from rsyolo.catalog import CFG
 from rsyolo.engine.exported import OnnxRuntime
 from rsyolo.engine.runtime import TorchRuntime
-from rsyolo.nn.deployed import fused
 from tests.oracles import box
 
 MODELS = [f"{path.stem}-n.yaml" for path in sorted((CFG / "models").glob("*.yaml"))]
@@ -103,9 +102,11 @@ def test_onnx_gives_the_same_output_in_standard_operators_at_any_size(fitted, tm
         assert agreeing(runtime(pixels), TorchRuntime(model.model, CPU)(pixels)) > 0.98
 
 
-def test_the_fused_copy_gives_the_same_output(fitted):
+def test_the_fast_copy_gives_the_same_output_at_any_size(fitted):
     model, _ = fitted
-    assert agreeing(fused(model.model)(noise(1, 3, 96, 96)), model.model(noise(1, 3, 96, 96))) > 0.98
+    fast, plain = TorchRuntime.on_a_copy(model.model, CPU), TorchRuntime(model.model, CPU)
+    for pixels in ((noise(1, 96, 96, 3) * 255).byte(), (noise(3, 64, 160, 3) * 255).byte()):
+        assert agreeing(fast(pixels), plain(pixels)) > 0.98
 
 
 def test_visualize_draws_a_heat_map(fitted, tmp_path):

@@ -35,7 +35,7 @@ from rsyolo.imagery import Framing, Radiometry
 from rsyolo.metrics import Scores
 from rsyolo.nn import Network, build_network, load_spec
 from rsyolo.nn.cost import flops, parameter_count
-from rsyolo.nn.deployed import fused, has_hooks, version
+from rsyolo.nn.deployed import has_hooks, version
 
 
 class YOLO(ultralytics.YOLO):
@@ -144,8 +144,7 @@ class YOLO(ultralytics.YOLO):
             return TorchRuntime(self.model.to(device).eval(), device, precision)
         state = device, precision, version(self.model)
         if not self._fast or self._fast[0] != state:
-            network = fused(self.model).to(device, memory_format=torch.channels_last)
-            self._fast = state, TorchRuntime(network, device, precision)
+            self._fast = state, TorchRuntime.on_a_copy(self.model, device, precision)
         return self._fast[1]
 
     @property

@@ -13,6 +13,8 @@ from rsyolo.engine.hardware import autocast, is_out_of_memory
 from rsyolo.engine.options import SearchOptions
 from rsyolo.engine.stock import StockNetwork
 from rsyolo.errors import UserError
+from rsyolo.nn.deployed import fused
+from rsyolo.nn.onednn import has_onednn, pack
 from rsyolo.scene import Search, as_input
 
 CONF = 0.25
@@ -74,6 +76,14 @@ class TorchRuntime(Runtime):
     def __init__(self, network: nn.Module, device: torch.device, precision: torch.dtype = torch.float32) -> None:
         super().__init__(device)
         self.network, self.precision = network, precision
+
+    @classmethod
+    def on_a_copy(cls, network: nn.Module, device: torch.device, precision: torch.dtype = torch.float32) -> Self:
+        """With a faster copy of `network`, which may be anywhere and in any mode."""
+        network = fused(network).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if has_onednn(device):
+            pack(network)
+        return cls(network, device, precision)
 
     def _run(self, images: Tensor) -> Tensor:
         with autocast(self.device, self.precision):

@@ -33,7 +33,6 @@ from rsyolo.files import remove_partials, write_text
 from rsyolo.imagery import open_image
 from rsyolo.metrics import Scores
 from rsyolo.nn import Network, Stage
-from rsyolo.nn.deployed import fused
 
 
 @dataclass
@@ -247,7 +246,7 @@ class Trainer(Job):
         return "  ".join(f"{name.removesuffix('_loss')} {value:.3f}" for name, value in self.tloss.items())
 
     def _score(self, network: Network) -> Scores:
-        return self.validator(TorchRuntime(fused(network), self.device))
+        return self.validator(TorchRuntime.on_a_copy(network, self.device))
 
     def _end_epoch(self) -> None:
         standing = self.standing

@@ -2,7 +2,7 @@
 
 from rsyolo.imagery.base import ArrayImage, Image, Window, as_rgb, by_channels
 from rsyolo.imagery.cache import open_cached
-from rsyolo.imagery.framing import PADDING, Framing
+from rsyolo.imagery.framing import PADDING, Framing, scale_between
 from rsyolo.imagery.images import SUFFIXES, list_files, open_image
 from rsyolo.imagery.masked import Masked
 from rsyolo.imagery.radiometry import RGB, Radiometry
@@ -22,4 +22,5 @@ __all__ = [
     "list_files",
     "open_cached",
     "open_image",
+    "scale_between",
 ]

@@ -20,6 +20,17 @@ def _starts(length: int, side: int, overlap: int) -> list[int]:
     return [(length - side) * step // steps for step in range(steps + 1)] if steps else [0]
 
 
+def scale_between(gsd: float, wanted: float) -> float:
+    """The scale from one resolution to another. One within 1% of a whole ratio is made whole, which blurs less.
+
+    A map's nominal 0.5 m is never quite 0.5 true metres.
+    """
+    ratio = max(gsd / wanted, wanted / gsd)
+    if math.isclose(ratio, whole := round(min(ratio, 1e9)), rel_tol=0.01):
+        return whole if gsd > wanted else 1 / whole
+    return gsd / wanted
+
+
 @dataclass(frozen=True)
 class Framing:
     """A picture whose long side is at most `resize_up_to` is resized to `size`. A larger one is cut into tiles.
@@ -71,9 +82,9 @@ class Framing:
         if gsd and self.gsd and self.resize_up_to < math.inf:
             finest, coarsest = self.gsd
             if gsd / scale < finest / _WELL_OUTSIDE:
-                return gsd / finest
+                return scale_between(gsd, finest)
             if gsd / scale > coarsest * _WELL_OUTSIDE:
-                return max(min(gsd / coarsest, _MOST_ENLARGED), scale)
+                return max(min(scale_between(gsd, coarsest), _MOST_ENLARGED), scale)
         return scale
 
     def tiles(self, shape: tuple[int, int], scale: float) -> list[Window]:

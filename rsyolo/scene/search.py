@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from rsyolo.errors import UserError
-from rsyolo.imagery import Framing, Image
+from rsyolo.imagery import Framing, Image, scale_between
 
 _LARGEST_SCALE = 64
 _FAINTEST = 0.05
@@ -50,7 +50,7 @@ class Search:
             scale = self.framing.scale(image.shape, place.gsd if place else None)
         elif not place:
             raise UserError(f"{image.path} has no georeferencing, so gsd= cannot apply. Use zooms= to resize it.")
-        elif (scale := place.gsd / self.gsd) > _LARGEST_SCALE:
+        elif (scale := scale_between(place.gsd, self.gsd)) > _LARGEST_SCALE:
             raise UserError(
                 f"{image.path}: gsd={self.gsd} would enlarge its {place.gsd:.3g} m pixels {scale:.0f} times."
             )

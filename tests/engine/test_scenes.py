@@ -89,10 +89,11 @@ def test_a_folder_goes_on_past_bad_files_fails_at_the_end_and_can_be_resumed(tra
 def test_gsd_and_zooms_choose_the_scale(model, tmp_path):
     doubled = cv2.resize(PIXELS, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
     path, truth = write_raster(tmp_path / "a.tif", doubled), TRUTH.moved(np.zeros(2), 2)
-    expected = ap50(model(PIXELS[..., ::-1], conf=0.05)[0])
-    assert expected > 0.7
-    for option in ({"gsd": 1}, {"zooms": [0.5]}):
-        assert ap50(model(path, conf=0.05, **option)[0], truth) == pytest.approx(expected, abs=0.01)
+    (expected,) = model(PIXELS[..., ::-1], conf=0.05)
+    assert ap50(expected) > 0.7
+    for option in ({"gsd": 1}, {"zooms": [0.5]}):  # the file's pixels are 0.50014 true metres
+        (result,) = model(path, conf=0.05, **option)
+        assert (len(result), ap50(result, truth)) == pytest.approx((len(expected), ap50(expected)), abs=1e-6)
     with pytest.raises(UserError, match="no georeferencing"):
         model(PIXELS, gsd=1)
 

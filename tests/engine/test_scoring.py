@@ -46,6 +46,7 @@ def test_scoring_what_val_saved_gives_vals_figures(validated, bars, tmp_path, pa
     again = score_files(data=bars, detections=tmp_path / "files", project=tmp_path, plots=False).as_dict()
     first = validated.as_dict()
     assert again.pop("classes").keys() == first.pop("classes").keys()
+    assert again.pop("angle_error") == pytest.approx(first.pop("angle_error"), abs=0.01)  # degrees, from rounded pixels
     assert again == pytest.approx(first, abs=1e-3 if pattern == "*.geojson" else 1e-4)
 
 

@@ -81,3 +81,4 @@ def test_photos_are_resized_and_much_larger_scenes_are_tiled_at_their_scale():
 def test_a_scene_well_outside_the_trained_resolutions_is_resampled_but_enlarged_at_most_four_times():
     framing = Framing(640, 128, gsd=(0.2, 0.5))
     assert [framing.scale((9000, 9000), gsd) for gsd in (None, 0.05, 0.15, 0.7, 1, 10)] == [1, 0.25, 1, 1, 2, 4]
+    assert [framing.scale((9000, 9000), gsd) for gsd in (0.1001, 0.9996, 0.12, 1.1)] == [0.5, 2, 0.6, 2.2]
