@@ -43,6 +43,7 @@ from tests.painted import write_raster
 DEVICE = choose_device(None)
 ON_GPU = DEVICE.type == "cuda"
 ROUNDS = 3
+PRECISIONS: dict[str, dict[str, Any]] = {"": {}, ", with half=False": {"half": False}}
 
 
 def report(work: str, ours: list[float], peers: dict[str, list[float]]) -> None:
@@ -100,8 +101,10 @@ def scene(folder: Path, nwpu: str, weights: str, **_: Any) -> None:
         slicer(pixels[:640, :640])
         batch = min((1, 4, 8, *[16, 32] * ON_GPU), key=lambda batch: timed(slicer, corner, batch)[0])
         peers[f"{name}, batch {batch}"] = partial(through, slicer, batch)
-    model.predict(pixels[:640, :640])
-    race("A scene, file to GeoJSON", partial(model.predict, path, save_as="geojson", project=folder), {**peers})
+    for label, options in PRECISIONS.items():
+        ours = partial(model.predict, path, save_as="geojson", project=folder, **options)
+        model.predict(pixels[:1152, :1152], tile=640, **options)
+        race(f"A scene, file to GeoJSON{label}", ours, {**peers})
 
 
 def write_tiles(folder: Path, tiles: list[tuple[np.ndarray, Annotation]], names: list[str]) -> Path:
@@ -135,8 +138,9 @@ def val(folder: Path, dota: str, weights: str, **_: Any) -> None:
 def picture(folder: Path, dota: str, weights: str, **_: Any) -> None:
     pixels = harbour(dota)[0][:1024, :1024].copy()
     ours, stock = (partial(kind(weights).predict, pixels, imgsz=1024) for kind in (rsyolo.YOLO, ultralytics.YOLO))
-    count, _theirs = len(next(iter(ours()))), stock()
-    race(f"One 1,024 px picture, {count} detections", ours, {"stock": stock}, 7)
+    for label, options in PRECISIONS.items():
+        count, _theirs = len(next(iter(ours(**options)))), stock()
+        race(f"One 1,024 px picture{label}, {count} detections", partial(ours, **options), {"stock": stock}, 15)
 
 
 def _steps(model: Any, **options: Any) -> tuple[list[float], float]:

@@ -14,6 +14,7 @@ from rsyolo.labels import REGION, Annotation
 
 # A cut object of which this share shows is still taught as an object.
 RECOGNISABLE = 0.6
+_LEAST_WARPED = 0.55
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,9 @@ def place_pixels(image: Image, placement: Placement) -> np.ndarray:
     low = np.clip(np.floor(placement.centre - placement.reach) - 2, 0, np.subtract(limits, 1)).astype(int)
     high = np.clip(np.ceil(placement.centre + placement.reach) + 2, low + 1, limits).astype(int)
     window = Window(*low.tolist(), *high.tolist())
-    # Shrinking comes first, by averaging as in detection, because a warp would skip pixels.
-    pixels = image.read(window, min(abs(np.linalg.det(placement.matrix)) ** 0.5, 1))
+    scale = abs(np.linalg.det(placement.matrix)) ** 0.5
+    # Where a warp would skip pixels, shrinking comes first, by averaging as in detection.
+    pixels = image.read(window, scale if scale < _LEAST_WARPED else 1)
     linear = placement.matrix * np.divide(window.size, pixels.shape[1::-1])
     # OpenCV puts whole coordinates at pixels' centres, and we at their corners.
     shift = placement.apply(low) - (cell.left, cell.top) + linear.sum(1) / 2 - 0.5

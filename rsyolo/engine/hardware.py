@@ -97,6 +97,13 @@ def _one_device(device: Any) -> torch.device:
     return torch.device("cuda", int(index))
 
 
+def has_bf16(device: torch.device) -> bool:
+    """Whether the hardware computes it natively."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 def half_precision(device: torch.device) -> torch.dtype:
     """For detection: fp16 on a GPU, bf16 on a CPU that has it, and otherwise fp32."""
     return training_precision(device, True) if device.type == "cpu" else torch.float16
@@ -106,11 +113,9 @@ def training_precision(device: torch.device, amp: bool | str) -> torch.dtype:
     """With `amp=True`, half precision where the hardware computes it natively."""
     if isinstance(amp, str):
         return {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}[amp]
-    if amp and device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    if amp and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+    if amp and has_bf16(device):
         return torch.bfloat16
-    return torch.float32
+    return torch.float16 if amp and device.type == "cuda" else torch.float32
 
 
 def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:

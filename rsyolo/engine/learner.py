@@ -45,7 +45,7 @@ class Learner:
         self.device, self.precision = device, precision
         # BatchNorm's statistics are averaged once an epoch instead, by `agree`.
         self._parallel = DistributedDataParallel(network, broadcast_buffers=False) if world.joined() else network
-        self.optimizer = build_optimizer(network, options)
+        self.optimizer = build_optimizer(network, options, precision == torch.bfloat16)
         self.scaler = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
         self.ema = ModelEMA(network)
         self.ema.decay = _ema_decay if options.ema else lambda updates: 0.0

@@ -17,7 +17,7 @@ from rsyolo.data import Dataset
 from rsyolo.engine import world
 from rsyolo.engine.checkpoint import Card, Checkpoint
 from rsyolo.engine.exported import ExportedRuntime, open_exported
-from rsyolo.engine.hardware import choose_device, half_precision, listed_devices
+from rsyolo.engine.hardware import choose_device, half_precision, has_bf16, listed_devices
 from rsyolo.engine.options import ExportOptions, PredictOptions, SearchOptions, TrackOptions, ValOptions, parse_options
 from rsyolo.engine.plugins import Plugins, load_plugins
 from rsyolo.engine.predictor import Predictor
@@ -139,7 +139,10 @@ class YOLO(ultralytics.YOLO):
                 if self._export.device != device:
                     raise UserError(f"{self.model} runs only on {self._export.device}. Export it again for {device}.")
             return self._export
-        precision = half_precision(device) if options.in_half else torch.float32
+        # A score is to be the same on any machine, and a checkpoint of ours is to give the detections of its export.
+        may_round = isinstance(options, PredictOptions) and not isinstance(self.model, Network) and has_bf16(device)
+        in_half = options.in_half if options.names_a_precision else may_round
+        precision = half_precision(device) if in_half else torch.float32
         if has_hooks(self.model):  # they must see the network's own layers
             return TorchRuntime(self.model.to(device).eval(), device, precision)
         state = device, precision, version(self.model)

@@ -94,12 +94,16 @@ class DetectOptions(FramedOptions):
 class Precision(BaseModel):
     """Stock's two ways to ask for half precision."""
 
-    half: bool = False
+    half: bool | None = None
     quantize: Literal[16, 32, "fp16", "fp32"] | None = None
 
     @property
     def in_half(self) -> bool:
         return self.half or self.quantize in (16, "fp16")
+
+    @property
+    def names_a_precision(self) -> bool:
+        return self.half is not None or self.quantize is not None
 
 
 class SearchOptions(DetectOptions, Precision):

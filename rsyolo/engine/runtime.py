@@ -20,6 +20,7 @@ from rsyolo.scene import Search, as_input
 CONF = 0.25
 # For NMS. The horizontal hulls of slanting neighbours overlap far more than their oriented boxes do.
 IOU = {True: 0.3, False: 0.6}
+_BATCH, _CPU_PIXELS = 8, 2 * 1024**2
 
 
 class Runtime:
@@ -99,6 +100,9 @@ def plan_search(runtime: Runtime, card: Card, options: SearchOptions, conf: floa
         raise UserError(f"This file takes only {runtime.fixed_size} px squares. Export it again with dynamic=True.")
     if options.classes and max(options.classes) >= len(card.names):
         raise UserError(f"classes={options.classes}: this model's classes go from 0 to {len(card.names) - 1}.")
+    rect = card.rect and not runtime.fixed_size if options.rect is None else options.rect
+    # Under `rect`, a picture's padding would depend on the others in its batch.
+    on_a_cpu = 1 if rect else min(max(_CPU_PIXELS // framing.size**2, 1), _BATCH)
     return Search(
         framing,
         card.oriented,
@@ -106,8 +110,8 @@ def plan_search(runtime: Runtime, card: Card, options: SearchOptions, conf: floa
         IOU[card.oriented] if options.iou is None else options.iou,
         options.agnostic_nms,
         None if options.classes is None else tuple(options.classes),
-        batch or (8 if runtime.device.type == "cuda" else 1),
-        card.multiple if (card.rect and not runtime.fixed_size if options.rect is None else options.rect) else None,
+        batch or (_BATCH if runtime.device.type == "cuda" else on_a_cpu),
+        card.multiple if rect else None,
         options.gsd,
         tuple(dict.fromkeys(options.zooms)),
         options.augment,

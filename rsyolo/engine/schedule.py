@@ -36,7 +36,7 @@ def rate_factor(options: TrainOptions, step: int, steps_per_epoch: int, progress
     return factor * (options.warmup_ratio + (1 - options.warmup_ratio) * min(warm, 1))
 
 
-def build_optimizer(network: Network, options: TrainOptions) -> torch.optim.Optimizer:
+def build_optimizer(network: Network, options: TrainOptions, in_bf16: bool = False) -> torch.optim.Optimizer:
     """Each group holds its full rate as `initial_lr`. The first is that of the head's weights."""
     name = "adamw" if options.optimizer == "auto" else options.optimizer
     rate = options.lr0 or _USUAL[name][0]
@@ -59,6 +59,8 @@ def build_optimizer(network: Network, options: TrainOptions) -> torch.optim.Opti
     if name == "sgd":
         return torch.optim.SGD(groups, momentum=options.momentum)
     if name == "muon":  # not fused, or a GradScaler would leave the scaling to it
-        return Muon(groups, betas=(options.momentum, 0.999), foreach=True)
+        muon = Muon(groups, betas=(options.momentum, 0.999), foreach=True)
+        muon.in_bf16 = in_bf16
+        return muon
     kind = torch.optim.AdamW if name == "adamw" else torch.optim.Adam
     return kind(groups, betas=(options.momentum, 0.999), fused=True)

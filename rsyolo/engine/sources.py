@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
@@ -111,7 +112,7 @@ def _arrays(source: Any, radiometry: Radiometry) -> list[np.ndarray]:
         count = pixels.shape[2]
         by_bands = radiometry.bands and (radiometry.of_tags is None or 3 < count == len(radiometry.of_tags))
         if not by_bands and (count == 3 or (count, pixels.dtype) == (4, np.uint8)):
-            return [pixels[..., 2::-1].copy()]
+            return [cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if pixels.dtype == np.uint8 else pixels[..., ::-1].copy()]
         if count <= _MOST_BANDS:
             return [pixels]
     kind = f"{getattr(source, 'dtype', type(source).__name__)} {tuple(getattr(source, 'shape', ())) or ''}".strip()

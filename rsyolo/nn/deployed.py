@@ -24,14 +24,22 @@ def _in_a_row(module: nn.Module) -> list[tuple[str, str]]:
     return [("conv", "bn")] if forward is Conv.forward else []
 
 
+def _layers(network: nn.Module) -> list[nn.Module]:
+    """As `modules()`, which is too slow to call for every picture."""
+    layers = [network]
+    for layer in layers:
+        layers.extend(child for child in layer._modules.values() if child is not None)
+    return layers
+
+
 def version(network: nn.Module) -> list[tuple[int, int]]:
     """Changes when a weight does, after which a copy must be made again."""
-    tensors = chain(network.parameters(), network.buffers())
-    return [(tensor.data_ptr(), tensor.is_inference() or tensor._version) for tensor in tensors]
+    tensors = (one for layer in _layers(network) for one in chain(layer._parameters.values(), layer._buffers.values()))
+    return [(tensor.data_ptr(), tensor.is_inference() or tensor._version) for tensor in tensors if tensor is not None]
 
 
 def has_hooks(network: nn.Module) -> bool:
-    return any(module._forward_hooks or module._forward_pre_hooks for module in network.modules())
+    return any(layer._forward_hooks or layer._forward_pre_hooks for layer in _layers(network))
 
 
 def fused(network: Module) -> Module:

@@ -143,9 +143,11 @@ def test_a_newer_or_damaged_checkpoint_is_named(trained, tmp_path):
 def test_stock_weights_give_stocks_boxes(real_data):
     weights = real_data / "stock-weights/yolo11n-obb-nwpu.pt"
     pixels = cv2.resize(cv2.imread(str(real_data / "nwpu-vhr10/positive image set/002.jpg")), (640, 640))
-    ours, theirs = (kind(weights)(pixels, conf=0.5)[0].obb for kind in (YOLO, ultralytics.YOLO))
-    assert len(ours) > 3
-    assert rotated_iou(ours.xywhr, theirs.xywhr.cpu()).amax(1).min() > 0.999
+    theirs = ultralytics.YOLO(weights)(pixels, conf=0.5, device="cpu")[0].obb
+    for options, least in (({"half": False, "device": "cpu"}, 0.999), ({}, 0.95)):
+        ours = YOLO(weights)(pixels, conf=0.5, **options)[0].obb
+        assert len(ours) > 3
+        assert rotated_iou(ours.xywhr, theirs.xywhr).amax(1).min() > least
 
 
 def test_a_checkpoint_of_format_1_still_gives_its_recorded_output():

@@ -1,3 +1,4 @@
+import pytest
 import torch
 
 from rsyolo import YOLO
@@ -6,14 +7,15 @@ from rsyolo.engine.options import TrainOptions
 from rsyolo.engine.schedule import build_optimizer
 
 
-def test_singular_values_come_near_1_and_the_singular_vectors_stay():
+@pytest.mark.parametrize(("in_bf16", "error"), [(False, 1e-4), (True, 0.03)])
+def test_singular_values_come_near_1_and_the_singular_vectors_stay(in_bf16, error):
     for shape in ((3, 8, 40), (3, 40, 8)):
         matrices = torch.randn(shape, generator=torch.Generator().manual_seed(0))
         u, _, v = torch.linalg.svd(matrices, full_matrices=False)
-        middle = u.mT @ orthogonalised(matrices) @ v.mT
+        middle = u.mT @ orthogonalised(matrices, in_bf16) @ v.mT
         values = middle.diagonal(dim1=1, dim2=2)
         assert 0.65 < values.min() < values.max() < 1.25
-        torch.testing.assert_close(middle, values.diag_embed(), atol=1e-4, rtol=0)
+        torch.testing.assert_close(middle, values.diag_embed(), atol=error, rtol=0)
 
 
 def test_steps_are_those_of_pytorchs_muon_and_adamw():

@@ -110,7 +110,8 @@ def test_a_very_large_scene_is_never_held_whole(model, tmp_path, monkeypatch):
     for path in (tmp_path / "crops").glob("*/*.jpg"):
         crop = cv2.imread(str(path))
         assert crop.shape[1] >= crop.shape[0]
-        assert crop[crop.shape[0] // 2, 8:-8].max(1).min() > 150  # the bar lies level
+        middle = crop[crop.shape[0] // 2, crop.shape[1] // 4 : -crop.shape[1] // 4]
+        assert middle.max(1).min() > 150  # the bar lies level
 
 
 def test_a_video_gives_a_video_and_one_table(model, tmp_path):

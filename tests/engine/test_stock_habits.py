@@ -12,6 +12,8 @@ from ultralytics.nn.modules import Conv2
 from ultralytics.utils import SETTINGS
 
 from rsyolo import YOLO
+from rsyolo.engine.hardware import choose_device, has_bf16
+from rsyolo.engine.options import PredictOptions, ValOptions
 from rsyolo.engine.start import load_pretrained
 from rsyolo.engine.stock import load_stock
 from rsyolo.nn.deployed import fused
@@ -91,6 +93,31 @@ def test_stock_weights_give_stocks_candidates_though_only_the_confident_are_comp
         wanted = every[:, own > conf]
         torch.testing.assert_close(given[:, : wanted.shape[1]], wanted, atol=0.02, rtol=1e-3)
         assert not given[:, wanted.shape[1] :].any()
+
+
+def test_only_predicting_with_stock_weights_is_in_half_precision_unasked(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    lively("yolo11n-obb.yaml", tmp_path / "stock.pt")
+    stock, ours = YOLO(tmp_path / "stock.pt"), YOLO(trained)
+
+    def precision(model, kind=PredictOptions, **options):
+        return model._runtime(kind(device="cpu", **options)).precision
+
+    assert precision(stock) == precision(ours, half=True) == precision(stock, ValOptions, half=True) == torch.bfloat16
+    assert precision(ours) == precision(stock, ValOptions) == torch.float32
+    assert precision(stock, half=False) == precision(stock, quantize=32) == torch.float32
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    assert precision(stock) == torch.float32
+
+
+def test_half_precision_keeps_the_score_of_stock_weights(real_data, datasets_dir, tmp_path):
+    (datasets_dir / "nwpu-vhr10").symlink_to(real_data / "nwpu-vhr10")
+    model = YOLO(real_data / "stock-weights/yolo11n-obb-nwpu.pt")
+    if not has_bf16(choose_device(None)):
+        pytest.skip("needs bf16")
+    options = {"data": "nwpu-vhr10-obb.yaml", "tile": False, "plots": False, "project": tmp_path}
+    full, half = (model.val(half=half, **options).mean("AP50") for half in (False, True))
+    assert 0 < abs(full - half) < 0.005
 
 
 @pytest.mark.parametrize("scale", "nm")
