@@ -148,13 +148,12 @@ class PartReader:
                 image, file, entries = open_image(path), index.matching(path) if index else source, []
                 if file:
                     layer = self._layer(file, part.layer or self.spec.layer)
-                    pixels = layer.in_pixels(image.georeference, path)
-                    rows = np.flatnonzero(shapely.intersects(shapely.envelope(pixels), frame_of(image.shape)))
+                    rows, pixels = layer.on(image)
                     placed[file].update(rows.tolist())
                     field = part.class_field or self.spec.class_field
                     entries = labels.read_vector(layer, pixels, rows, self.classes, field)
                     # A layer runs on over other rasters, and what barely touches this one cannot be found in it.
-                    hulls = shapely.convex_hull(pixels[rows])
+                    hulls = shapely.convex_hull(pixels)
                     slight = shapely.area(
                         shapely.intersection(hulls, frame_of(image.shape))
                     ) < _ON_RASTER * shapely.area(hulls)
@@ -221,9 +220,7 @@ class PartReader:
             own = index.matching(picture.path) if index else file
             limited: Picture | None = picture
             if own:
-                pixels = self._layer(own, self.spec.area_layer).in_pixels(
-                    open_image(picture.path).georeference, picture.path
-                )
+                _, pixels = self._layer(own, self.spec.area_layer).on(open_image(picture.path))
                 limited = within(picture, shapely.union_all(shapely.make_valid(pixels)))
             if limited:
                 kept.append(limited)

@@ -57,9 +57,13 @@ class Georeference:
         """Longitudes may pass 180 if the picture's own CRS does."""
         return reproject(self.to_map(pixels), self.crs, LONLAT)
 
-    def to_pixels(self, points: np.ndarray, crs: str) -> np.ndarray:
-        """(..., 2) points of any `crs`."""
-        own = reproject(points, crs, self.crs)
+    def map_bounds(self) -> np.ndarray:
+        """(N, 4) west, south, east and north of the picture. In degrees, it also lies a whole turn to either side."""
+        corners = self.to_map(np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * self.shape[::-1])
+        turns = np.array([0, -360, 360] if self.crs.startswith("GEOG") else [0])
+        return np.r_[corners.min(0), corners.max(0)] + np.outer(turns, (1, 0, 1, 0))
+
+    def from_map(self, own: np.ndarray) -> np.ndarray:
         if self.crs.startswith("GEOG"):  # a picture may run on past 180°
             middle = self.to_map(np.array(self.shape[::-1]) / 2)[0]
             own = own - np.round((own[..., :1] - middle) / 360) * (360, 0)

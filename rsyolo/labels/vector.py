@@ -1,6 +1,7 @@
 """Polygons on a map, from GeoJSON, GeoPackage or Shapefile, as the objects of a raster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,14 @@ from shapely.geometry import shape as geometry_of
 
 from rsyolo.errors import UserError, suggestion
 from rsyolo.files import read_json
-from rsyolo.imagery.georeference import LONLAT, Georeference
+from rsyolo.imagery import Image
+from rsyolo.imagery.georeference import LONLAT, Georeference, reproject
 from rsyolo.labels.classes import ClassNames
 from rsyolo.labels.entries import Entry, collect, shapeless
 from rsyolo.labels.geojson import require_pyogrio
 
 VECTOR_SUFFIXES = (".geojson", ".json", ".gpkg", ".shp")
+_ALL = slice(None)
 _CLASS_FIELDS = ("class", "class_name", "label", "category")
 # GDAL goes by content, so without this check a description of a web service could pose as a layer.
 _SIGNATURES = {".gpkg": b"SQLite format 3", ".shp": b"\x00\x00\x27\x0a"}
@@ -29,20 +32,42 @@ class Layer:
     geometries: np.ndarray
     properties: list[dict[str, Any]]
     crs: str | None
+    _trees: dict[str | None, shapely.STRtree] = field(default_factory=dict, repr=False, compare=False)
 
-    def in_pixels(self, place: Georeference | None, picture: Path) -> np.ndarray:
-        """The geometries in pixels of `picture`."""
-        crs = self.crs
-        if crs is None:
-            return self.geometries
-        if not place:
+    @cached_property
+    def fields(self) -> set[str]:
+        return {key for properties in self.properties for key in properties}
+
+    def _tree(self, place: Georeference | None, picture: Path) -> shapely.STRtree:
+        """The geometries in the picture's CRS. They are kept, since a layer may lie over thousands of rasters."""
+        if self.crs and not place:
             raise UserError(f"{picture} has no georeferencing, so the map coordinates in {self.path} cannot be placed.")
-        if crs == LONLAT and np.abs(shapely.get_coordinates(self.geometries)[:, 1]).max(initial=0) > 90:
-            raise UserError(f"{self.path} names no CRS, but its coordinates are not degrees. Save it with its CRS.")
-        try:
-            return shapely.transform(self.geometries, lambda points: place.to_pixels(points, crs))
-        except Exception as error:  # GDAL's errors have no public base class.
-            raise UserError(f"{self.path}: its coordinates cannot be placed on {picture}: {error}") from None
+        source, target = self.crs, place.crs if self.crs and place else None
+        if target not in self._trees:
+            geometries = self.geometries
+            if source == LONLAT and np.abs(shapely.get_coordinates(geometries)[:, 1]).max(initial=0) > 90:
+                raise UserError(f"{self.path} names no CRS, but its coordinates are not degrees. Save it with its CRS.")
+            try:
+                if source and target:
+                    geometries = shapely.transform(geometries, lambda points: reproject(points, source, target))
+            except Exception as error:  # GDAL's errors have no public base class.
+                raise UserError(f"{self.path}: its coordinates cannot be placed on {picture}: {error}") from None
+            self._trees[target] = shapely.STRtree(geometries)
+        return self._trees[target]
+
+    def in_pixels(self, place: Georeference | None, picture: Path, rows: np.ndarray | slice = _ALL) -> np.ndarray:
+        """The geometries of `rows`, in pixels of `picture`."""
+        geometries = self._tree(place, picture).geometries[rows]
+        return shapely.transform(geometries, place.from_map) if self.crs and place else geometries
+
+    def on(self, image: Image) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of the features whose hulls reach `image`, and their geometries in its pixels."""
+        place, path, frame = image.georeference, Path(image.path), shapely.box(0, 0, *image.shape[::-1])
+        extents = shapely.box(*place.map_bounds().T) if self.crs and place else [frame]
+        rows = np.unique(self._tree(place, path).query(extents)[1])
+        pixels = self.in_pixels(place, path, rows)
+        reaching = shapely.intersects(shapely.envelope(pixels), frame)
+        return rows[reaching], pixels[reaching]
 
 
 def _crs_name(name: str, path: Path) -> str | None:
@@ -97,7 +122,7 @@ def read_layer(path: Path, layer: str | None = None) -> Layer:
 
 
 def _class_field(layer: Layer, given: str | None) -> str | None:
-    fields = {key for properties in layer.properties for key in properties}
+    fields = layer.fields
     if given and layer.properties and given.lower() not in fields:
         hint = suggestion(given.lower(), fields) or f" It has: {', '.join(sorted(fields)) or 'none'}."
         raise UserError(f'{layer.path} has no field "{given}".{hint}')
@@ -112,11 +137,11 @@ def read_vector(
     class_field: str | None,
     scored: bool = False,
 ) -> list[Entry]:
-    """The features numbered `rows`, given all the layer's geometries in `pixels`. With no class field, one class."""
-    field = _class_field(layer, class_field)
+    """The features numbered `rows`, given their geometries in `pixels`. With no class field, one class."""
+    key = _class_field(layer, class_field)
 
-    def parse(where: str, row: int) -> Entry:
-        geometry, properties = pixels[row], layer.properties[row]
+    def parse(where: str, index: int) -> Entry:
+        geometry, properties = pixels[index], layer.properties[rows[index]]
         if geometry is None or shapely.get_dimensions(geometry) < 2 or geometry.is_empty:
             return shapeless(where)
         parts = shapely.get_parts(geometry)
@@ -124,12 +149,12 @@ def read_vector(
         points = shapely.get_coordinates(
             parts[0].exterior if len(parts) == 1 and parts[0].geom_type == "Polygon" else geometry
         )
-        name = properties.get(field) if field else None
-        if field and (name is None or name != name):
-            raise UserError(f'{where}: its field "{field}" is empty.')
+        name = properties.get(key) if key else None
+        if key and (name is None or name != name):
+            raise UserError(f'{where}: its field "{key}" is empty.')
         if isinstance(name, float) and name.is_integer():
             name = int(name)
-        numbered = field and str(name).isdecimal() and not classes.growing and str(name) not in classes
+        numbered = key and str(name).isdecimal() and not classes.growing and str(name) not in classes
         if numbered:
             raise UserError(
                 f"{where}: class {name} is a number. Say which name it means, as in aliases: {{{name}: ship}}."
@@ -137,7 +162,7 @@ def read_vector(
         score = properties.get("confidence", properties.get("score")) if scored else 1
         if not isinstance(score, int | float | np.number) or not np.isfinite(score):
             raise UserError(f'{where}: a detection needs a number in "confidence".')
-        kind = classes.index(str(name), where) if field else classes.only(where)
+        kind = classes.index(str(name), where) if key else classes.only(where)
         return Entry(where, points.ravel().tolist(), kind, properties.get("difficult") in (1, "1"), float(score))
 
-    return collect(((f"{layer.path}, feature {row + 1}", row) for row in rows.tolist()), parse)
+    return collect(((f"{layer.path}, feature {row + 1}", index) for index, row in enumerate(rows.tolist())), parse)

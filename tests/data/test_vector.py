@@ -1,18 +1,22 @@
 """Polygons drawn on a map, and the part of a scene that they cover."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pyogrio
 import pytest
 import shapely
 import yaml
+from rasterio import Affine
 
 from rsyolo import YOLO
 from rsyolo.data import Augmentation, Dataset, Samples
 from rsyolo.data.checks import shared_pictures
 from rsyolo.data.samples import Draw
 from rsyolo.errors import UserError
-from rsyolo.imagery import PADDING, RGB, Framing
-from tests.painted import paint_patchwork, write_layer, write_raster
+from rsyolo.imagery import PADDING, RGB, Framing, open_image
+from rsyolo.labels import vector
+from tests.painted import UTM, paint_patchwork, write_layer, write_raster
 
 PIXELS, BARS = paint_patchwork(6)
 CORNERS = np.array([corners for _, corners in BARS])
@@ -124,3 +128,30 @@ def test_ground_that_train_and_val_share_is_reported_and_a_cut_scene_is_not(make
 def test_a_feature_that_barely_touches_the_raster_is_not_asked_for(make, tmp_path):
     write_layer(tmp_path / "a.geojson", [CORNERS[0], np.array([[-36, 0], [4, 0], [4, 20], [-36, 20]])])
     assert make(complete=True).split("train").pictures[0].objects.classes.tolist() == [0, -1]
+
+
+def test_a_layer_over_many_rasters_is_reprojected_once_and_gives_each_its_own(tmp_path, monkeypatch):
+    (tmp_path / "rasters").mkdir()
+    shifts = {f"{top}-{left}": np.array([left, top]) * 96 for top, left in np.ndindex(6, 6)}
+    for name, shift in shifts.items():  # stored a quarter turn round
+        transform = UTM["transform"] * Affine(0, -1, shift[0] + 96, 1, 0, shift[1])
+        write_raster(tmp_path / f"rasters/{name}.tif", PIXELS[:96, :96], transform=transform)
+    part = {"images": "rasters", "labels": write_layer(tmp_path / "a.geojson", CORNERS).name}
+    (tmp_path / "a.yaml").write_text(yaml.safe_dump({"format": "vector", "complete": True, "train": part, "val": part}))
+    monkeypatch.setattr(vector, "reproject", counted := Mock(wraps=vector.reproject))
+    pictures = Dataset(tmp_path / "a.yaml").split("train").pictures
+    assert (len(pictures), counted.call_count) == (36, 1)
+    for picture in pictures:
+        local = CORNERS.mean(1) - shifts[picture.path.stem]
+        x, y = local[((local > 0) & (local < 96)).all(1)].T
+        np.testing.assert_allclose(picture.objects.corners.mean(1), np.c_[y, 96 - x], atol=1e-3)
+
+
+def test_a_raster_that_runs_past_180_degrees_has_the_features_of_both_sides(tmp_path):
+    place = {"crs": "EPSG:4326", "transform": Affine(0.001, 0, 179.95, 0, -0.001, 10)}
+    image = open_image(write_raster(tmp_path / "a.tif", PIXELS[:100, :100], **place))
+    wests = np.array([179.96, -179.98, -0.005, 179.9])
+    layer = vector.Layer(tmp_path, shapely.box(wests, 9.95, wests + 0.01, 9.96), [{}] * 4, "EPSG:4326")
+    rows, pixels = layer.on(image)
+    assert rows.tolist() == [0, 1]
+    np.testing.assert_allclose(shapely.bounds(pixels), [[10, 40, 20, 50], [70, 40, 80, 50]], atol=1e-6)
