@@ -53,7 +53,7 @@ def _predict_alone(scene: Path, weights: str) -> None:
     import resource  # not on Windows
 
     model, stamps = YOLO(weights), []
-    model.model.register_forward_hook(lambda *_: stamps.append(time.perf_counter()))
+    model.model.register_forward_hook(lambda _, inputs, __: stamps.extend([time.perf_counter()] * len(inputs[0])))
     seconds, (result,) = timed(model, scene, tile=1024, overlap=200, save=True, project=scene.parent)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
     tiles, each = len(stamps), (stamps[-1] - stamps[0]) / (len(stamps) - 1) * 1000
