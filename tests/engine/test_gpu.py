@@ -71,9 +71,10 @@ def test_a_batch_of_tiles_stops_the_gpu_no_more_often_than_one_tile():
 @on_gpu
 def test_stock_weights_give_the_cpus_detections(real_data):
     model = YOLO(real_data / "stock-weights/yolo11n-obb-nwpu.pt")
-    (expected,), (found,) = (model(real_data / "dota/train/images/P0706.png", device=name) for name in ("cpu", 0))
+    (expected,) = model(picture := real_data / "dota/train/images/P0706.png", device="cpu", half=False)
     assert len(expected) > 5
-    assert same_detections(expected, found, 0.5) > 0.9
+    assert same_detections(expected, model(picture, half=False)[0], 0.5) > 0.9
+    assert same_detections(expected, model(picture)[0], 3) > 0.9  # by default, in half precision
 
 
 @on_gpu
