@@ -42,6 +42,7 @@ def scenes(folder: Path, nwpu: str, weights: str) -> None:
         "SAHI": slicers.sahi,
         "supervision": slicers.supervision,
         "rsyolo": lambda rgb: ours(rgb[..., ::-1])[0].annotation(),
+        "rsyolo, half=False": lambda rgb: ours(rgb[..., ::-1], half=False)[0].annotation(),
     }
     for name, run in runs.items():
         matches = match_scene(truth, run(pixels))
